@@ -1,0 +1,1 @@
+"""US power-market data as validated, revision-aware tables."""

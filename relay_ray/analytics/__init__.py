@@ -1,0 +1,1 @@
+"""Price marts over the EQR tables."""

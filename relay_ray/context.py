@@ -1,0 +1,44 @@
+"""What a flow is handed for one run: settings, the home, a clock for stages, and progress."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from relay_ray.settings import Settings
+from relay_ray.storage import Store
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a stage is. With no total, `stage` is a notice such as "waiting for a lock"."""
+
+    stage: str
+    done: int = 0
+    total: int = 0
+    measure: str = "units"
+    """What `done` and `total` count: "bytes", "windows", "quarters" and so on."""
+    rows: int = 0
+
+
+@dataclass
+class Context:
+    settings: Settings
+    report: Callable[[Progress], None] = lambda progress: None
+    stages: dict[str, float] = field(default_factory=dict)
+    """Wall-clock seconds by stage."""
+
+    @property
+    def home(self) -> Store:
+        return Store(self.settings.home)
+
+    def notice(self, text: str) -> None:
+        self.report(Progress(text))
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.stages[name] = round(self.stages.get(name, 0) + time.perf_counter() - start, 3)

@@ -1,0 +1,1 @@
+"""FERC Electric Quarterly Reports: from archives to a published Parquet tree."""

@@ -1,0 +1,1 @@
+"""The engines that dbt builds in, and the dbt runner."""
