@@ -1,5 +1,8 @@
 """Coded errors: what went wrong, with which input, and what to do next."""
 
+import errno
+import os
+import traceback
 from enum import StrEnum
 
 from pydantic import BaseModel
@@ -32,6 +35,8 @@ class Problem(BaseModel, frozen=True):
     message: str
     input: str
     hint: str
+    traceback: str | None = None
+    """Where a bug was met, on whichever machine that was."""
 
     def __str__(self) -> str:
         return f"{self.code}: {self.input}: {self.message} {self.hint}"
@@ -49,12 +54,25 @@ class RelayError(Exception):
         return str(self.problem)
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    # DuckDB's is known by name, since importing DuckDB would slow every command's start.
+    return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryException"
+
+
 def problem_of(error: Exception, input: str) -> Problem:
     """The coded form of whatever was caught at the edge of a unit or a command."""
     if isinstance(error, RelayError):
         return error.problem
-    if isinstance(error, OSError):
+    message, frames = f"{type(error).__name__}: {error}", None
+    if os.strerror(errno.ENOSPC) in message:
+        code = Code.STORAGE_FAILED
+        hint = "Free some space, or move RELAY_SCRATCH or the home to a larger disk, and run again."
+    elif isinstance(error, OSError) or type(error).__name__ == "IOException":
         code, hint = Code.STORAGE_FAILED, "Check free space and access, then run again."
+    elif is_out_of_memory(error):
+        code, hint = Code.LIMIT_EXCEEDED, "Raise RELAY_WORKER_MEMORY and run again."
     else:
-        code, hint = Code.INTERNAL_ERROR, "This is a bug in relay-ray; please report it."
-    return Problem(code=code, message=f"{type(error).__name__}: {error}", input=input, hint=hint)
+        code = Code.INTERNAL_ERROR
+        hint = "This is a bug in relay-ray; please report it with the traceback that --json shows."
+        frames = "".join(traceback.format_tb(error.__traceback__))
+    return Problem(code=code, message=message, input=input, hint=hint, traceback=frames)

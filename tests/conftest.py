@@ -2,11 +2,47 @@ import os
 
 import pytest
 
+from relay_ray.settings import Settings
+
+NO_LOOKUPS = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps the tests' clusters on loopback
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "DO_NOT_TRACK": "1",
+}
+OWN_SETTINGS = ("RELAY_", "EIA_API_KEY", "RAY_ADDRESS", "AWS_", "GOOGLE_", "FSSPEC_")
+
+# Ray reads some of these as it is imported, which may be while tests are collected.
+for name in list(os.environ):
+    if name.startswith(OWN_SETTINGS) and not name.startswith("RELAY_TEST_"):
+        del os.environ[name]
+os.environ.update(NO_LOOKUPS)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def scratch_home(tmp_path_factory):
+    """Keeps the developer's credentials and Ray token out of the tests."""
+    home = tmp_path_factory.mktemp("HOME")
+    # Without this file a Ray head asks the cloud metadata addresses who it is.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        patch.chdir(home)
+        yield home
+
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
-    """Keeps the developer's own settings and `.env` out of every test."""
-    for name in [n for n in os.environ if n.startswith("RELAY_") or n == "EIA_API_KEY"]:
-        if not name.startswith("RELAY_TEST_"):
-            monkeypatch.delenv(name)
+    """Keeps the developer's `.env` out of every test."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared_ray(scratch_home):
+    """One local Ray of two workers, which every later pool in this process uses."""
+    from relay_ray.compute.session import ray_session
+
+    with ray_session(Settings(workers=2)):
+        yield

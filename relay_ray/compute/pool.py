@@ -1,74 +1,110 @@
-"""One queue of units, heaviest first."""
+"""One queue of units, heaviest first, run inline or on Ray."""
 
-import heapq
-import itertools
-import tempfile
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Generic, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any
 
+from relay_ray.compute.scratch import scratch_folder
+from relay_ray.compute.units import Backlog, Outcome, Spec, Unit, Value
 from relay_ray.compute.worker import Worker
 from relay_ray.context import Context
-from relay_ray.errors import Problem, problem_of
 from relay_ray.storage import Store
 
-Spec = TypeVar("Spec")
-Value = TypeVar("Value")
+if TYPE_CHECKING:
+    from relay_ray.compute.dispatcher import Dispatcher, Replies
 
 
-@dataclass(frozen=True)
-class Unit(Generic[Spec, Value]):
-    """A plain function and its small frozen spec. It may run twice."""
+class Pool(ABC):
+    def __init__(self) -> None:
+        self._backlog: Backlog[Unit[Any, Any]] = Backlog()
 
-    name: str
-    function: Callable[[Spec, Worker], Value]
-    spec: Spec
-    weight: float = 0
-
-    def run(self, worker: Worker) -> tuple[Value | Problem, float]:
-        start = time.perf_counter()
-        value: Value | Problem
-        try:
-            value = self.function(self.spec, worker)
-        except Exception as error:
-            value = problem_of(error, self.name)
-        return value, time.perf_counter() - start
-
-
-@dataclass(frozen=True)
-class Outcome(Generic[Spec, Value]):
-    unit: Unit[Spec, Value]
-    value: Value | Problem
-    seconds: float
-
-
-class Pool:
-    """Runs units one at a time in this process."""
-
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
-        self._queue: list[tuple[float, int, Unit[Any, Any]]] = []
-        self._order = itertools.count()
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """How many units can run at once now. An autoscaling cluster may grow past it."""
 
     def submit(self, unit: Unit[Any, Any]) -> None:
         """May be called while `run` is being iterated, which then yields this outcome too."""
-        heapq.heappush(self._queue, (-unit.weight, next(self._order), unit))
+        self._backlog.push(unit, unit.weight)
 
     def run(self, units: Iterable[Unit[Spec, Value]]) -> Iterator[Outcome[Spec, Value]]:
-        """Yields each unit's outcome as it finishes, until none is left."""
+        """Yields each unit's outcome as it finishes. Leaving early drops the unfinished units."""
         for unit in units:
             self.submit(unit)
-        while self._queue:
-            unit = heapq.heappop(self._queue)[2]
-            yield Outcome(unit, *unit.run(self._worker))
+        try:
+            yield from self._outcomes()
+        finally:
+            self._backlog.drain()
+
+    @abstractmethod
+    def _outcomes(self) -> Iterator[Outcome[Any, Any]]: ...
+
+
+class InlinePool(Pool):
+    """Runs units one at a time in this process."""
+
+    size = 1
+
+    def __init__(self, worker: Worker) -> None:
+        super().__init__()
+        self._worker = worker
+
+    def _outcomes(self) -> Iterator[Outcome[Any, Any]]:
+        while self._backlog:
+            unit = self._backlog.pop()
+            yield unit.outcome(unit.run(self._worker))
+
+
+class RayPool(Pool):
+    """Runs units on actors. Ray is neither imported nor started until it is needed."""
+
+    def __init__(self, context: Context, stores: Sequence[Store], cleanup: ExitStack) -> None:
+        super().__init__()
+        self._context, self._stores, self._cleanup = context, stores, cleanup
+
+    @cached_property
+    def _dispatcher(self) -> "Dispatcher":
+        from relay_ray.compute.dispatcher import dispatching
+
+        return self._cleanup.enter_context(dispatching(self._context, self._stores))
+
+    @property
+    def size(self) -> int:
+        return self._dispatcher.size()
+
+    def _outcomes(self) -> Iterator[Outcome[Any, Any]]:
+        replies: Replies = SimpleQueue()
+        owed = 0
+        try:
+            while owed or self._backlog:
+                if units := self._backlog.drain():
+                    self._dispatcher.submit(units, replies)
+                    owed += len(units)
+                reply = replies.get()
+                if isinstance(reply, Exception):
+                    raise reply
+                if isinstance(reply, str):
+                    self._context.notice(reply)
+                else:
+                    owed -= 1
+                    yield reply
+        finally:
+            if owed:
+                self._dispatcher.cancel(replies)
 
 
 @contextmanager
 def open_pool(context: Context, *, small: bool, stores: Sequence[Store]) -> Iterator[Pool]:
     """A `small` plan would not repay Ray's start. `stores` are what the workers must reach."""
     settings = context.settings
-    with tempfile.TemporaryDirectory(prefix="relay-", dir=settings.scratch) as scratch:
-        yield Pool(Worker(1, settings.worker_memory, Path(scratch)))
+    with ExitStack() as cleanup:
+        if settings.executor == "ray" or (settings.executor == "auto" and not small):
+            yield RayPool(context, stores, cleanup)
+        else:
+            scratch = cleanup.enter_context(scratch_folder(settings.scratch))
+            worker = Worker(1, settings.worker_memory, scratch)
+            cleanup.callback(worker.close)
+            yield InlinePool(worker)

@@ -33,3 +33,7 @@ class Worker:
         db = duckdb.connect(config={**self.duckdb_config})
         db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         return db
+
+    def close(self) -> None:
+        if db := self.__dict__.pop("db", None):
+            db.close()

@@ -1,0 +1,72 @@
+"""The process that runs units on a node, and the proof that it sees the driver's storage."""
+
+import os
+import socket
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from relay_ray.compute.scratch import scratch_folder
+from relay_ray.compute.units import Attempt, Unit
+from relay_ray.compute.worker import Worker
+from relay_ray.errors import Code, RelayError
+from relay_ray.storage import Store, fresh_name
+
+THREAD_LIMITS = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"), "1"
+)
+"""An actor reserves one CPU. Arrow follows OMP_NUM_THREADS."""
+
+
+@dataclass(frozen=True)
+class Witness:
+    """A local path that a node can see only if it shares the driver's disk."""
+
+    store: Store
+    path: str = ""
+
+
+@contextmanager
+def witnesses(home: Store, stores: Sequence[Store]) -> Iterator[list[Witness]]:
+    """A home gets a fresh file, since a node may have its own folder of the same name."""
+    local = [store for store in stores if store.is_local]
+    inputs = [store for store in local if not Path(store.root).is_relative_to(home.root)]
+    found = [Witness(store) for store in inputs if store.exists()]
+    with ExitStack() as cleanup:
+        if len(inputs) < len(local):
+            marker = f"locks/{fresh_name()}.witness"
+            home.write(marker, b"")
+            cleanup.callback(home.remove, [marker])
+            found.append(Witness(home, marker))
+        yield found
+
+
+def look_for(witnesses: Sequence[Witness]) -> None:
+    for witness in witnesses:
+        if not witness.store.exists(witness.path):
+            message = f"This path is on the driver's disk, which node {socket.gethostname()} lacks."
+            hint = "Use an s3:// or gs:// URL, or a file system that every node mounts."
+            raise RelayError(Code.CONFIG_INVALID, message, str(witness.store), hint)
+
+
+class Actor:
+    def start(self, memory: int, scratch: Path | None, witnesses: Sequence[Witness]) -> str:
+        """Returns the node's id. This is not `__init__`, whose errors Ray turns into text."""
+        os.environ.update(THREAD_LIMITS)
+        if arrow := sys.modules.get("pyarrow"):
+            arrow.set_cpu_count(1)
+        look_for(witnesses)
+        self._cleanup = ExitStack()
+        self._worker = Worker(1, memory, self._cleanup.enter_context(scratch_folder(scratch)))
+        return str(ray.get_runtime_context().get_node_id())
+
+    def run(self, unit: Unit[Any, Any]) -> Attempt[Any]:
+        return unit.run(self._worker)
+
+    def stop(self) -> None:
+        self._cleanup.close()

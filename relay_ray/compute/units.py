@@ -1,0 +1,85 @@
+"""A unit of work, what comes of it, and the order in which units wait."""
+
+import heapq
+import itertools
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+from relay_ray.compute.worker import Worker
+from relay_ray.errors import Problem, is_out_of_memory, problem_of
+
+Spec = TypeVar("Spec")
+Value = TypeVar("Value")
+Item = TypeVar("Item")
+
+
+def peak_rss() -> int:
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    scale = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * scale
+
+
+class Attempt(NamedTuple, Generic[Value]):
+    """What a worker sends back."""
+
+    value: Value | Problem
+    seconds: float = 0
+    peak_rss: int = 0
+    out_of_memory: bool = False
+
+
+@dataclass(frozen=True)
+class Unit(Generic[Spec, Value]):
+    """A plain function and its small frozen spec. It may run twice."""
+
+    name: str
+    function: Callable[[Spec, Worker], Value]
+    spec: Spec
+    weight: float = 0
+
+    def run(self, worker: Worker) -> Attempt[Value]:
+        start = time.perf_counter()
+        value: Value | Problem
+        try:
+            value, out_of_memory = self.function(self.spec, worker), False
+        except Exception as error:
+            value, out_of_memory = problem_of(error, self.name), is_out_of_memory(error)
+        return Attempt(value, time.perf_counter() - start, peak_rss(), out_of_memory)
+
+    def outcome(self, attempt: Attempt[Value]) -> "Outcome[Spec, Value]":
+        return Outcome(self, attempt.value, attempt.seconds, attempt.peak_rss)
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[Spec, Value]):
+    unit: Unit[Spec, Value]
+    value: Value | Problem
+    seconds: float
+    peak_rss: int = 0
+    """The most bytes that the worker's process has held, in this unit or an earlier one."""
+
+
+class Backlog(Generic[Item]):
+    """Heaviest first, and first come first served among equals."""
+
+    def __init__(self) -> None:
+        self._heap: list[tuple[float, int, Item]] = []
+        self._order = itertools.count()
+
+    def __len__(self) -> int:
+        return len(self._heap)
+
+    def push(self, item: Item, weight: float) -> None:
+        heapq.heappush(self._heap, (-weight, next(self._order), item))
+
+    def pop(self) -> Item:
+        return heapq.heappop(self._heap)[2]
+
+    def drain(self) -> list[Item]:
+        return [self.pop() for _ in range(len(self))]
