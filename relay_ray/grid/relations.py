@@ -1,0 +1,138 @@
+"""The grid area of the home as SQL."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from relay_ray.grid.results import GridChanges, Restatement
+from relay_ray.grid.state import GridState, Partition, Segment
+from relay_ray.results import TableInfo
+from relay_ray.settings import as_utc
+from relay_ray.storage import Store, View, read_parquet_sql
+
+_OBSERVATION = {
+    "series_id": "VARCHAR",
+    "ts": "TIMESTAMPTZ",
+    "value": "DOUBLE",
+    "unit": "VARCHAR",
+    "revision": "INTEGER",
+    "is_current": "BOOLEAN",
+    "known_at": "TIMESTAMPTZ",
+    "feed": "VARCHAR",
+    "payload": "VARCHAR",
+}
+_FETCHES = TableInfo(
+    name="grid_fetches",
+    description="The index of bronze: every fetch of a payload, repeats included.",
+    columns={
+        "number": "BIGINT",
+        "source": "VARCHAR",
+        "name": "VARCHAR",
+        "payload": "VARCHAR",
+        "path": "VARCHAR",
+        "size": "BIGINT",
+        "fetched_at": "TIMESTAMPTZ",
+        "dated": "TIMESTAMPTZ",
+        "known_at": "TIMESTAMPTZ",
+    },
+)
+_REJECTS = TableInfo(
+    name="grid_rejects",
+    description="Grid rows that failed a quality check, each with its reason and payload.",
+    columns={
+        "series_id": "VARCHAR",
+        "ts": "TIMESTAMPTZ",
+        "value": "DOUBLE",
+        "reason": "VARCHAR",
+        "payload": "VARCHAR",
+        "known_at": "TIMESTAMPTZ",
+    },
+)
+TABLES = [
+    TableInfo(
+        name="observations",
+        description="Every revision of every grid value. `ts` is the interval's start, in UTC.",
+        columns=_OBSERVATION,
+    ),
+    TableInfo(
+        name="observations_current",
+        description="The newest revision of each series and time.",
+        columns=_OBSERVATION,
+    ),
+    _FETCHES,
+    _REJECTS,
+]
+
+
+def _time(time: datetime) -> str:
+    return f"TIMESTAMPTZ '{as_utc(time).isoformat()}'"
+
+
+def _nothing(columns: dict[str, str]) -> str:
+    return f"SELECT {', '.join(f'NULL::{t} AS {name}' for name, t in columns.items())} LIMIT 0"
+
+
+def _stored(home: Store, partitions: Sequence[Partition]) -> View:
+    """The rows of some partitions, with the commit time that their newest rows lack."""
+    urls = [home.url(partition.path) for partition in partitions]
+    if not urls:
+        return View("stored", _nothing(_OBSERVATION | {"snapshot": "BIGINT"}))
+    commits = {p.snapshot: _time(p.known_at) for p in partitions if p.known_at}
+    values = ", ".join(["(0, NULL::TIMESTAMPTZ)", *(f"({n}, {t})" for n, t in commits.items())])
+    columns = ", ".join(_OBSERVATION).replace("known_at", "coalesce(known_at, made) AS known_at")
+    sql = (
+        f"SELECT {columns}, snapshot FROM {read_parquet_sql(urls)} "
+        f"LEFT JOIN (VALUES {values}) commits(snapshot, made) USING (snapshot)"
+    )
+    return View("stored", sql, urls)
+
+
+def _log(home: Store, table: TableInfo, segments: Sequence[Segment], where: str) -> View:
+    urls = [home.url(segment.path) for segment in segments]
+    sql = f"SELECT {', '.join(table.columns)} FROM {read_parquet_sql(urls)} {where}"
+    return View(table.name, sql if urls else _nothing(table.columns), urls)
+
+
+def views(home: Store, state: GridState, as_of: datetime | None) -> list[View]:
+    """Revisions are only ever added, so the newest files answer for any earlier time too."""
+    stored = _stored(home, state.partitions)
+    where = f"WHERE known_at <= {_time(as_of)}" if as_of else ""
+    newest = "revision = max(revision) OVER (PARTITION BY series_id, ts)"
+    replace = f"REPLACE ({newest} AS is_current)" if as_of else ""
+    sql = f"SELECT * EXCLUDE (snapshot) {replace} FROM ({stored.sql}) {where}"
+    return [
+        View("observations", sql, stored.files),
+        View("observations_current", f"SELECT * FROM ({sql}) WHERE is_current", stored.files),
+        _log(home, _FETCHES, state.fetches, where),
+        _log(home, _REJECTS, state.rejects, where),
+    ]
+
+
+def since(home: Store, state: GridState, snapshot: int) -> View:
+    """The revisions committed after a snapshot."""
+    stored = _stored(home, [p for p in state.partitions if p.snapshot > snapshot])
+    sql = f"SELECT * EXCLUDE (is_current) FROM ({stored.sql}) WHERE snapshot > {snapshot}"
+    return View("revisions", sql, stored.files)
+
+
+def changes(
+    home: Store, state: GridState, source: str, since: datetime | None, limit: int
+) -> GridChanges:
+    import duckdb
+
+    restated = [p for p in state.partitions if p.restated and p.dataset.startswith(f"{source}.")]
+    sql = f"""
+        WITH stored AS NOT MATERIALIZED ({_stored(home, restated).sql})
+        SELECT series_id, ts, new.revision, old.value AS old_value, new.value AS new_value,
+            new.known_at, old.feed AS old_feed, new.feed, count(*) OVER () AS total
+        FROM stored new JOIN stored old USING (series_id, ts)
+        WHERE new.revision > 0 AND NOT old.is_current AND old.revision = new.revision - 1
+            AND new.known_at >= {_time(since or datetime.fromtimestamp(0, UTC))}
+        ORDER BY new.known_at DESC, series_id, ts, new.revision DESC
+        LIMIT {max(limit, 1)}
+    """
+    with duckdb.connect() as db:
+        home.attach(db)
+        db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+        rows = db.sql(sql).pl().to_dicts()
+    found = [Restatement(**row) for row in rows[: max(limit, 0)]]
+    return GridChanges(source=source, total=rows[0]["total"] if rows else 0, restatements=found)
