@@ -1,5 +1,6 @@
 """Runs one area of the dbt project in this process."""
 
+import json
 import os
 import threading
 from collections.abc import Iterator, Mapping
@@ -29,11 +30,11 @@ _one_at_a_time = threading.Lock()
 
 
 class Target(Protocol):
-    """Where dbt builds: an output of `profiles.yml`, and the variables that it reads."""
+    """Where dbt builds: an output of `profiles.yml`, and the environment that it reads."""
 
     engine: ClassVar[str]
 
-    def variables(self) -> dict[str, Any]: ...
+    def environment(self) -> dict[str, str]: ...
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,8 @@ class DuckDBTarget:
     path: Path
     config: Mapping[str, str] = field(default_factory=dict)
 
-    def variables(self) -> dict[str, Any]:
-        return {"path": str(self.path), "config": dict(self.config)}
+    def environment(self) -> dict[str, str]:
+        return {"DBT_RELAY_PATH": str(self.path), "DBT_RELAY_CONFIG": json.dumps(dict(self.config))}
 
 
 def preload() -> None:
@@ -70,7 +71,8 @@ def run_dbt(
     arguments += [f"--project-dir={PROJECT}", f"--profiles-dir={PROJECT}"]
     arguments += [f"--target-path={scratch.absolute()}/dbt", f"--log-path={scratch.absolute()}/dbt"]
     arguments += ["--select", select] if select else []
-    outcome = _invoke(arguments, {**(variables or {}), **target.variables(), "area": area})
+    with _one_at_a_time, _environment(target.environment()):
+        outcome = _invoke(arguments, {**(variables or {}), "area": area})
     if outcome.exception:
         if not isinstance(outcome.exception, Exception):
             raise outcome.exception
@@ -90,20 +92,23 @@ def _invoke(arguments: list[str], variables: dict[str, Any]) -> Any:
     from dbt.adapters.duckdb.connections import DuckDBConnectionManager
     from dbt.cli.main import dbtRunner
 
-    with _one_at_a_time, _without_dbt_environment():
-        try:
-            return dbtRunner().invoke(arguments, vars=variables)
-        finally:
-            DuckDBConnectionManager.close_all_connections()
+    try:
+        return dbtRunner().invoke(arguments, vars=variables)
+    finally:
+        DuckDBConnectionManager.close_all_connections()
 
 
 @contextmanager
-def _without_dbt_environment() -> Iterator[None]:
+def _environment(added: Mapping[str, str]) -> Iterator[None]:
     """Settings meant for the user's own dbt project could redirect this one or skip its tests."""
-    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("DBT_")}
+    names = [name for name in list(os.environ) if name.startswith("DBT_") or name in added]
+    hidden = {name: os.environ.pop(name) for name in names}
+    os.environ.update(added)
     try:
         yield
     finally:
+        for name in added:
+            del os.environ[name]
         os.environ.update(hidden)
 
 

@@ -13,6 +13,4 @@ class WarehouseRun(Result):
     """Revisions that this run added."""
     marts: list[str] = []
     """The marts that were rebuilt: none when no observation changed."""
-    months: int = 0
-    """How many months of them were rebuilt."""
     checks: list[Check] = []

@@ -1,0 +1,38 @@
+{# The few expressions that DuckDB and ClickHouse spell differently. #}
+
+{% macro spelled(duckdb, clickhouse) -%}
+  {{ clickhouse if target.type == 'clickhouse' else duckdb }}
+{%- endmacro %}
+
+{% macro hour_of(ts) -%}
+  {{ spelled("to_timestamp(epoch_ms(" ~ ts ~ ") // 3600000 * 3600)", "toDateTime64(toStartOfHour(" ~ ts ~ "), 6, 'UTC')") }}
+{%- endmacro %}
+
+{% macro utc_day(ts) -%}
+  {{ spelled("date '1970-01-01' + (epoch_ms(" ~ ts ~ ") // 86400000)::integer", "toDate32(" ~ ts ~ ")") }}
+{%- endmacro %}
+
+{% macro local_day(ts, zone) -%}
+  {{ spelled("timezone('" ~ zone ~ "', " ~ ts ~ ")::date", "toDate32(" ~ ts ~ ", '" ~ zone ~ "')") }}
+{%- endmacro %}
+
+{% macro seconds(ts) -%}
+  {{ spelled("epoch(" ~ ts ~ ")", "(toUnixTimestamp64Milli(toDateTime64(" ~ ts ~ ", 3)) / 1000)") }}
+{%- endmacro %}
+
+{% macro local_midnight(day, zone) -%}
+  {{ spelled("timezone('" ~ zone ~ "', (" ~ day ~ ")::timestamp)", "toDateTime64(" ~ day ~ ", 0, '" ~ zone ~ "')") }}
+{%- endmacro %}
+
+{% macro series_part(number) -%}
+  {{ spelled("split_part(series_id, '.', " ~ number ~ ")", "splitByChar('.', toString(series_id))[" ~ number ~ "]") }}
+{%- endmacro %}
+
+{% macro flag(condition) -%}
+  cast(coalesce({{ condition }}, false) as boolean)
+{%- endmacro %}
+
+{# Whole numbers add up the same in any order, so both engines and every rebuild agree to the bit. #}
+{% macro millionths(value) -%}
+  floor({{ value }} * 1000000 + 0.5)
+{%- endmacro %}

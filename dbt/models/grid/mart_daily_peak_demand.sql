@@ -1,0 +1,57 @@
+{{ config(materialized='by_day', order_by='authority, day') }}
+{% set zones = time_zones() %}
+
+with zoned as (
+    select
+        {{ series_part(3) }} as authority,
+        case
+            {% for zone, authorities in zones.items() %}
+            when {{ series_part(3) }} in ('{{ authorities.split() | join("', '") }}') then '{{ zone }}'
+            {% endfor %}
+            else 'UTC'
+        end as time_zone,
+        ts,
+        value
+    from {{ source('warehouse', 'observations_current') }}
+    where {{ stale('ts', after=1) }} and series_id like 'eia930.demand.%'
+),
+
+-- ClickHouse takes a zone only as a constant, hence a branch for each.
+dated as (
+    select
+        authority, time_zone, ts, value,
+        case
+            {% for zone in zones %}
+            when time_zone = '{{ zone }}' then {{ local_day('ts', zone) }}
+            {% endfor %}
+            else {{ utc_day('ts') }}
+        end as day
+    from zoned
+),
+
+ranked as (
+    select *, max(value) over (partition by authority, day) as highest
+    from dated
+    where {{ stale('day') }}
+),
+
+days as (
+    select
+        authority,
+        day,
+        time_zone,
+        max(value) as peak_mw,
+        min(case when value = highest then ts end) as peak_ts,
+        cast(count(value) as integer) as hours,
+        cast(case
+            {% for zone in zones %}
+            when time_zone = '{{ zone }}'
+            then ({{ seconds(local_midnight('day + 1', zone)) }} - {{ seconds(local_midnight('day', zone)) }}) / 3600
+            {% endfor %}
+            else 24
+        end as integer) as expected_hours
+    from ranked
+    group by authority, day, time_zone
+)
+
+select *, {{ flag('hours = expected_hours') }} as is_complete from days

@@ -1,0 +1,73 @@
+"""Rebuilds the days of the grid marts that new revisions bear on."""
+
+import hashlib
+from collections.abc import Iterable
+from datetime import date, timedelta
+from pathlib import Path
+
+from relay_ray.results import Check
+from relay_ray.warehouse.dbt import PROJECT, run_dbt
+from relay_ray.warehouse.engine import Engine, Entry, latest
+from relay_ray.warehouse.tables import FRESHNESS, STORED
+
+FUEL_MEMORY_DAYS = 7
+"""A fuel is expected for this many days after an authority last reported it."""
+
+
+def definition(home_id: str) -> str:
+    """Marts built by other SQL, or from another grid history, are rebuilt whole."""
+    files = sorted(PROJECT.glob("*/grid/*.sql"))
+    text = "".join([home_id, str(FUEL_MEMORY_DAYS), *(file.read_text("utf-8") for file in files)])
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def built(engine: Engine, definition: str) -> int:
+    """The grid snapshot that the warehouse's marts reflect. Unusable marts are dropped."""
+    entry = latest(engine, "marts")
+    if entry is None:
+        return 0
+    made_by, _, snapshot = entry.value.partition(" ")
+    names = {FRESHNESS.name, *(table.name for table in STORED)}
+    if made_by == definition and names <= engine.relations():
+        return int(snapshot)
+    # Recorded first, or a mart that a crash leaves half refilled would pass for whole.
+    _record(engine, "", 0)
+    for table in STORED:
+        engine.execute(f"DROP TABLE IF EXISTS {table.name}")
+    return 0
+
+
+def stale_days(engine: Engine, after: int) -> list[date]:
+    """The days of the marts that depend on the revisions after a snapshot."""
+    changed = engine.rows(
+        f"SELECT DISTINCT CAST(ts AS DATE) FROM relay_revisions WHERE snapshot > {after}"
+    )
+    # A UTC day's first hours belong to the day before in American time zones.
+    reach = range(-1, FUEL_MEMORY_DAYS + 1)
+    return sorted({day + timedelta(offset) for (day,) in changed for offset in reach})
+
+
+def build(
+    engine: Engine, days: list[date], definition: str, snapshot: int, scratch: Path
+) -> list[Check]:
+    """The days stay stale, and are tried again by the next run, unless every test passes."""
+    variables = {"spans": _spans(days), "fuel_memory_days": FUEL_MEMORY_DAYS}
+    checks = run_dbt("grid", engine.target, scratch, variables=variables)
+    if all(check.status != "fail" for check in checks):
+        _record(engine, definition, snapshot)
+    return checks
+
+
+def _spans(days: Iterable[date]) -> list[list[str]]:
+    """Each run of consecutive days, as its first day and the day after its last."""
+    spans: list[list[str]] = []
+    for day in days:
+        if not spans or spans[-1][1] != str(day):
+            spans.append([str(day), ""])
+        spans[-1][1] = str(day + timedelta(1))
+    return spans
+
+
+def _record(engine: Engine, definition: str, snapshot: int) -> None:
+    entry = latest(engine, "marts")
+    engine.record(Entry("marts", entry.number + 1 if entry else 1, f"{definition} {snapshot}"))
