@@ -89,6 +89,8 @@ def ingest(
 
 
 def gc(context: Context, keep_since: datetime | None, dry_run: bool) -> list[Garbage]:
-    """Removes replaced files and what crashes left. Every revision and every payload stays."""
+    """Removes replaced files and what crashes left. Every revision and indexed payload stays."""
+    from relay_ray.grid import bronze
+
     with hold_ledger(context) as ledger:
-        return [ledger.sweep(keep_since, dry_run=dry_run)]
+        return [ledger.sweep(keep_since, dry_run=dry_run), bronze.sweep(ledger, dry_run=dry_run)]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
+from relay_ray.errors import Code
 from relay_ray.grid.spans import FOREVER, Spans, subtract, union
 from relay_ray.storage import fresh_name
 
@@ -106,14 +107,17 @@ class GridState(BaseModel):
     rejects: list[Segment] = []
     merged: int = 0
     """Fetches are numbered from 1, and those up to this one have been merged."""
-    faulty: set[int] = set()
-    """Fetches whose faults have been reported."""
+    faults: dict[int, Code] = {}
+    """By the number of the fetch, those that have been reported."""
     sources: dict[str, SourceState] = {}
     datasets: dict[str, DatasetState] = {}
 
     @property
     def landed(self) -> int:
         return sum(segment.rows for segment in self.fetches)
+
+    def was_read(self, fetch: int) -> bool:
+        return self.faults.get(fetch, Code.QUALITY_FAILED) == Code.QUALITY_FAILED
 
     def source(self, name: str) -> SourceState:
         return self.sources.setdefault(name, SourceState())

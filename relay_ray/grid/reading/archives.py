@@ -1,0 +1,41 @@
+"""Zips, which CAISO and ERCOT wrap everything in."""
+
+import io
+import zipfile
+import zlib
+
+from relay_ray.errors import Code, RelayError
+
+MAX_BYTES = 2**29
+"""The most that one payload may hold, zipped or unzipped."""
+
+
+def is_zip(body: bytes) -> bool:
+    return body.startswith(b"PK")
+
+
+def too_large(name: str) -> RelayError:
+    message = f"It holds more than {MAX_BYTES // 2**20} MiB."
+    return RelayError(Code.LIMIT_EXCEEDED, message, name, "Take it in smaller parts.")
+
+
+def members(name: str, body: bytes) -> list[tuple[str, bytes]]:
+    """The files in a zip. A workbook, or anything that is not a zip, is its own only member."""
+    if not is_zip(body):
+        return [(name, body)]
+    try:
+        with zipfile.ZipFile(io.BytesIO(body)) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+                raise too_large(name)
+            if "xl/workbook.xml" in archive.namelist():
+                return [(name, body)]
+            files = [entry for entry in archive.infolist() if _is_data(entry.filename)]
+            return [(entry.filename, archive.read(entry)) for entry in files]
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        message, hint = f"The zip is damaged or cut short: {error}.", "Download it again."
+        raise RelayError(Code.PARSE_FAILED, message, name, hint) from None
+
+
+def _is_data(path: str) -> bool:
+    """Leaves out folders, and what macOS adds to a zip."""
+    return not path.endswith("/") and not path.rpartition("/")[2].startswith(".")

@@ -1,0 +1,130 @@
+"""Times and numbers in the spellings that spreadsheets give them. What is ambiguous is refused."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any
+
+import polars as pl
+
+from relay_ray.grid.reading.tables import UnreadableError
+
+_NUMERIC_DATE = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
+_CLOCK = re.compile(
+    r"(?:^|[ T,]+)(\d\d?):(\d\d)(?::(\d\d)(?:\.0+)?)?\s*([AP]M)?\s*(Z|UTC|GMT|[+-]\d\d:?\d\d)?$"
+)
+_DATES = ("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y")
+_DATES += ("%b %d, %Y", "%B %d, %Y")
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
+
+
+def convert(frame: pl.DataFrame, columns: list[str], read: Callable[..., int]) -> pl.DataFrame:
+    """Adds `ts` from `read`, called once for each distinct input, and `fault` where it raises."""
+
+    def attempt(cells: tuple[Any, ...]) -> tuple[int | None, str | None]:
+        try:
+            return read(*(cell or "" for cell in cells)), None
+        except (ValueError, OverflowError) as error:
+            return None, f"unreadable time: {error}"
+
+    distinct = frame.select(columns).unique()
+    schema = {"ts": pl.Int64, "fault": pl.String}
+    found = pl.DataFrame([attempt(cells) for cells in distinct.rows()], schema, orient="row")
+    lookup = distinct.hstack(found)
+    return frame.join(lookup, on=columns, how="left", nulls_equal=True, maintain_order="left")
+
+
+def time_reader(texts: pl.Series, *, month_first: bool) -> Callable[[str], datetime]:
+    """Reads a column's times. `month_first` says that the source itself writes 03/04 for March."""
+    day_first = _is_day_first(texts.drop_nulls().unique(), month_first)
+
+    @cache
+    def read(text: str) -> datetime:
+        if re.fullmatch(r"\d{5}([.,]\d+)?", text):
+            days = float(text.replace(",", "."))
+            return _SPREADSHEET_EPOCH + timedelta(minutes=round(days * 1440))
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
+        clock = _CLOCK.search(text.upper())
+        day = _read_date(text[: clock.start()] if clock else text, day_first)
+        return datetime.fromisoformat(f"{day:%Y-%m-%d}T{_read_clock(clock)}") if clock else day
+
+    return read
+
+
+def _is_day_first(texts: Iterable[str], month_first: bool) -> bool:
+    dates = [match for text in texts if (match := _NUMERIC_DATE.match(text))]
+    days_lead = next((date for date in dates if int(date[1]) > 12 >= int(date[3])), None)
+    months_lead = next((date for date in dates if int(date[3]) > 12 >= int(date[1])), None)
+    hint = "Save the dates as YYYY-MM-DD, or use the file as the source supplies it."
+    if days_lead and months_lead:
+        message = f"Dates {days_lead[0]} and {months_lead[0]} put day and month in opposite orders."
+        raise UnreadableError(message, hint)
+    unsure = (d for d in dates if int(d[1]) != int(d[3]) and not (month_first and d[2] == "/"))
+    if not (days_lead or months_lead) and (date := next(unsure, None)):
+        raise UnreadableError(f"The date {date[0]} is ambiguous: day first or month first?", hint)
+    return days_lead is not None
+
+
+def _read_date(text: str, day_first: bool) -> datetime:
+    if match := _NUMERIC_DATE.fullmatch(text):
+        month, day = (match[3], match[1]) if day_first else (match[1], match[3])
+        return datetime(int(match[4]) + (2000 if len(match[4]) == 2 else 0), int(month), int(day))
+    for spelling in _DATES:
+        with suppress(ValueError):
+            return datetime.strptime(text, spelling)
+    raise ValueError(f"{text!r} is not a date")
+
+
+def _read_clock(clock: re.Match[str]) -> str:
+    hour, minute, second, half, zone = clock.groups("")
+    hours = int(hour) % 12 + 12 * (half == "PM") if half else int(hour)
+    return f"{hours:02d}:{minute}:{second or '00'}{'Z' if zone.isalpha() else zone}"
+
+
+def read_hour(text: str) -> int:
+    """An hour ending: `2`, `02:00`, or a spreadsheet's time of day, in which 24:00 is midnight."""
+    if match := re.fullmatch(r"(\d\d?)(?::00){0,2}", text):
+        return int(match[1]) or (24 if ":" in text else 0)
+    if (clock := _CLOCK.search(text.upper())) and clock[2] == "00":
+        return int(_read_clock(clock)[:2]) or 24
+    raise ValueError(f"{text!r} is not an hour")
+
+
+def with_numbers(frame: pl.DataFrame, *, whole: bool = False) -> pl.DataFrame:
+    """Turns `value` into numbers, adding to `fault`. `whole` says the source writes no decimals."""
+    text = frame["value"]
+    value = text.cast(pl.Float64, strict=False)
+    if value.null_count() > text.null_count() or whole:
+        value = _respelled(text, whole).cast(pl.Float64, strict=False)
+    lost = pl.lit(value).is_null() & pl.col("value").is_not_null()
+    fault = pl.when(lost).then(pl.format("'{}' is not a number", "value"))
+    return frame.with_columns(value=value, fault=pl.coalesce("fault", fault))
+
+
+def _respelled(text: pl.Series, whole: bool) -> pl.Series:
+    text = (
+        text.str.replace_all(r"^\$|^([-(])\$|\$$|[\s'’]", "${1}")
+        .str.replace("\u2212", "-", literal=True)
+        .str.replace(r"^\((.+)\)$", "-${1}")
+    )
+
+    def example(pattern: str) -> str | None:
+        return next(iter(text.filter(text.str.contains(pattern)).head(1)), None)
+
+    def decimal(mark: str) -> str | None:
+        return example(rf"^[-+\d.,]*[{mark}](\d\d?|\d{{4,}})$|^-?0[{mark}]\d+$")
+
+    comma, point = decimal(","), decimal(".")
+    unsure = example(rf"^-?[1-9]\d{{0,2}}[{'.' if whole else ','}]\d{{3}}$")
+    if (comma and point) or (unsure and not (comma or point)):
+        shown = f"{comma!r} beside {point!r}" if comma else repr(unsure)
+        raise UnreadableError(
+            f"The number {shown} is ambiguous: is the comma or the point the decimal mark?",
+            "Save the numbers with a decimal point and no thousands separator.",
+        )
+    if comma:
+        return text.str.replace_all(r"\.(\d{3})", "${1}").str.replace(",", ".", literal=True)
+    return text.str.replace_all(r",(\d{3})", "${1}")

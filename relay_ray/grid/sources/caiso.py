@@ -1,0 +1,194 @@
+"""CAISO's OASIS: day-ahead and five-minute prices, one row for each component."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from xml.etree import ElementTree
+
+import polars as pl
+
+from relay_ray.errors import RelayError
+from relay_ray.grid.catalog import is_pattern
+from relay_ray.grid.reading.archives import is_zip, members
+from relay_ray.grid.reading.cells import convert, time_reader, with_numbers
+from relay_ray.grid.reading.tables import Table, UnreadableError, as_utf8, opening, read_tables
+from relay_ray.grid.session import Answer, PassingError, Session
+from relay_ray.grid.sources.contract import Ask, Reply, Rows, error_reply, observations
+from relay_ray.grid.spans import DAY, HOUR, moment, seconds
+from relay_ray.grid.timeconv import PACIFIC, from_wall_clock
+from relay_ray.settings import as_utc
+
+PATH = "/oasisapi/SingleZip"
+REPORTS = {"PRC_LMP": ("DAM", "12"), "PRC_INTVL_LMP": ("RTM", "3")}
+MARKETS = {"DAM": "caiso.lmp_dam", "RTM": "caiso.lmp_rtm"}
+COMPONENTS = {"LMP": "lmp", "MCE": "energy", "MCC": "congestion", "MCL": "loss", "MGHG": "ghg"}
+XML_ITEMS = {
+    "LMP_PRC": "LMP",
+    "LMP_ENE_PRC": "MCE",
+    "LMP_CONG_PRC": "MCC",
+    "LMP_LOSS_PRC": "MCL",
+    "LMP_GHG_PRC": "MGHG",
+}
+COLUMNS = {
+    "intervalstarttimegmt": "start",
+    "node": "node",
+    "marketrunid": "market",
+    "lmptype": "component",
+    "mw": "value",
+    "value": "value",
+    "prc": "value",
+}
+NO_DATA, TOO_MANY_NODES = 1000, 1017
+TOO_MUCH = {1004, TOO_MANY_NODES, 1018}
+PASSING = {1003, 1006, 1007, 1008, 1009, 1010, 1012, 1013, 1015}
+
+
+def fetch(ask: Ask, session: Session) -> Iterator[Reply]:
+    answer = session.get(PATH, _query(ask), _judge)
+    files = members(PATH, answer.body)
+    if not files:
+        return
+    name, data = files[0]
+    code, said = _error_in(data)
+    if code in TOO_MUCH and (halves := _halves(ask, code)):
+        for half in halves:
+            yield from fetch(half, session)
+    elif code and code != NO_DATA:
+        raise error_reply(name, said, "Check the node names in RELAY_CAISO_NODES and the dates.")
+    elif opening(data) != b"<" or b"REPORT_DATA" in data:
+        # What is left out is "no data", and the stub that stands for embargoed data.
+        yield Reply(name, answer.body)
+
+
+def _query(ask: Ask) -> list[tuple[str, str]]:
+    market, version = REPORTS[ask.feed.report]
+    everything = any(map(is_pattern, ask.names))
+    return [
+        ("queryname", ask.feed.report),
+        ("market_run_id", market),
+        ("version", version),
+        ("resultformat", "6"),
+        ("startdatetime", f"{moment(ask.start):%Y%m%dT%H:%M}-0000"),
+        ("enddatetime", f"{moment(ask.end):%Y%m%dT%H:%M}-0000"),
+        ("grp_type", "ALL") if everything else ("node", ",".join(ask.names)),
+    ]
+
+
+def _judge(answer: Answer) -> bool:
+    """Errors, and sometimes the throttle page, come with HTTP 200."""
+    if answer.status != 200 or not is_zip(answer.body):
+        return False
+    # An error is a few hundred bytes, so a large zip need not be opened twice.
+    for _, data in _members_of_small(answer.body):
+        code, said = _error_in(data)
+        if code in PASSING:
+            raise PassingError(said)
+    return True
+
+
+def _members_of_small(body: bytes) -> list[tuple[str, bytes]]:
+    try:
+        return members(PATH, body) if len(body) < 2**16 else []
+    except RelayError as error:
+        raise PassingError(error.problem.message) from None
+
+
+def _error_in(data: bytes) -> tuple[int | None, str]:
+    found = re.search(rb"ERR_CODE>\s*(\d+)(?:.*?ERR_DESC>([^<]*))?", data[:4096], re.DOTALL)
+    if not found:
+        return None, ""
+    said = (found[2] or b"").decode(errors="replace").strip()
+    return int(found[1]), f"OASIS error {int(found[1])}, {said}."
+
+
+def _halves(ask: Ask, code: int) -> list[Ask]:
+    if code == TOO_MANY_NODES:
+        cut = len(ask.names) // 2
+        parts = (ask.names[:cut], ask.names[cut:]) if cut else ()
+        return [replace(ask, names=names) for names in parts]
+    # Stopping at a day keeps a server that refuses everything from costing a request an hour.
+    shortest = HOUR if any(map(is_pattern, ask.names)) else DAY
+    middle = ask.start + (ask.end - ask.start) // (2 * shortest) * shortest
+    return [replace(ask, end=middle), replace(ask, start=middle)] if middle > ask.start else []
+
+
+def stamp(name: str) -> int | None:
+    if match := re.search(r"_(\d{8}_\d\d_\d\d_\d\d)_v\d", name):
+        with suppress(ValueError):
+            return from_wall_clock(datetime.strptime(match[1], "%Y%m%d_%H_%M_%S"), PACIFIC)
+    return None
+
+
+def parse(name: str, data: bytes) -> list[Rows]:
+    is_xml = opening(data) == b"<"
+    tables = [_read_xml(name, as_utf8(data))] if is_xml else read_tables(data, COLUMNS.get)
+    return [rows for table in tables for rows in _rows(table)]
+
+
+def _read_xml(name: str, data: bytes) -> Table:
+    code, said = _error_in(data)
+    if code == NO_DATA:
+        hint = "The dates are not published yet or are past retention, which is about 39 months."
+        raise error_reply(name, said, hint)
+    if code or b"Acceptable Use Policy" in data[:4096]:
+        raise error_reply(name, said or "requests were throttled to one in 5 seconds.")
+    rows: list[list[str | None]] = []
+    market = None
+    try:
+        for _, element in ElementTree.iterparse(io.StringIO(data.decode().lstrip())):
+            tag = element.tag.rpartition("}")[2]
+            if tag == "REPORT_HEADER":
+                market = _market_in(element)
+            elif tag == "REPORT_DATA":
+                cells = {c.tag.rpartition("}")[2]: (c.text or "").strip() or None for c in element}
+                item = cells.get("DATA_ITEM") or ""
+                keys = (cells.get(key) for key in ("INTERVAL_START_GMT", "RESOURCE_NAME", "VALUE"))
+                rows.append([*keys, market, XML_ITEMS.get(item, item or None)])
+                element.clear()
+    except ElementTree.ParseError as error:
+        raise UnreadableError(f"It is not well-formed XML: {error}.") from None
+    if not rows:
+        raise UnreadableError("It is XML or HTML that holds no OASIS prices.")
+    schema = dict.fromkeys(["start", "node", "value", "market", "component"], pl.String)
+    return Table(pl.DataFrame(rows, schema, orient="row"), ())
+
+
+def _market_in(header: ElementTree.Element) -> str:
+    report = header.findtext("{*}REPORT", "").strip()
+    if report not in REPORTS:
+        raise UnreadableError(f"It is the OASIS report {report}, not {' or '.join(REPORTS)}.")
+    return header.findtext("{*}MKT_TYPE", "").strip()
+
+
+def _rows(table: Table) -> Iterator[Rows]:
+    table.require(dict.fromkeys(COLUMNS.values()), "a CAISO price report")
+    read = time_reader(table.frame["start"], month_first=False)
+    frame = with_numbers(convert(table.frame, ["start"], lambda text: seconds(as_utc(read(text)))))
+    markets = {text: text.upper() for text in frame["market"].drop_nulls().unique()}
+    known = sorted(set(markets.values()) & set(MARKETS))
+    if not known:
+        found = f"prices of the market {', '.join(markets)}" if markets else "no rows"
+        cause = f", and {table.broken[0]}" if table.broken else ""
+        raise UnreadableError(f"It holds {found}{cause}. Only DAM and RTM prices are read.")
+    codes = frame["component"].drop_nulls().unique()
+    suffixes = {c: COMPONENTS.get(c.upper(), c.lower().replace(".", "_")) for c in codes}
+    unknown = sorted(set(suffixes.values()) - set(COMPONENTS.values()))
+    market = pl.col("market").replace(markets)
+    foreign = pl.when(~market.is_in(known).fill_null(False)).then(pl.lit("not DAM or RTM"))
+    frame = frame.with_columns(
+        fault=pl.coalesce("fault", foreign),
+        market=pl.when(foreign.is_null()).then(market).otherwise(pl.lit(known[0])),
+    )
+    for name in known:
+        dataset = MARKETS[name]
+        series_id = pl.format(dataset + ".{}.{}", "node", pl.col("component").replace(suffixes))
+        yield Rows(
+            dataset,
+            "api",
+            observations(frame.filter(market=name), series_id),
+            table.broken if name == known[0] else (),
+            [f"CAISO's price component {code} is new, and is kept as it is." for code in unknown],
+        )

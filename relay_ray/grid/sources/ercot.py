@@ -1,0 +1,175 @@
+"""ERCOT's Market Information System: postings, price corrections and yearly workbooks."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+from pydantic_core import from_json
+
+from relay_ray.errors import Problem, RelayError
+from relay_ray.grid.reading.archives import is_zip
+from relay_ray.grid.reading.cells import convert, read_hour, time_reader, with_numbers
+from relay_ray.grid.reading.tables import Table, UnreadableError, opening, read_tables
+from relay_ray.grid.session import Answer, PassingError, Session
+from relay_ray.grid.sources.contract import Ask, Reply, Rows, observations
+from relay_ray.grid.spans import DAY, FOREVER, HOUR, MINUTE, Span
+from relay_ray.grid.state import Seen
+from relay_ray.grid.timeconv import CENTRAL, from_wall_clock, hour_start, is_long_day, local
+
+LIST = "/misapp/servlets/IceDocListJsonWS"
+DOWNLOAD = "/misdownload/servlets/mirDownload"
+DAM_POSTINGS = "12331"
+COLUMNS = {
+    "deliverydate": "date",
+    "hourending": "hour",
+    "deliveryhour": "hour",
+    "deliveryinterval": "interval",
+    "settlementpoint": "point",
+    "settlementpointname": "point",
+    "settlementpointtype": "type",
+    "settlementpointprice": "value",
+    "sppcorrected": "corrected",
+    "dstflag": "flag",
+    "repeatedhourflag": "repeated",
+}
+FLAGS = {"Y": True, "TRUE": True, "YES": True, "1": True}
+FLAGS |= {"N": False, "FALSE": False, "NO": False, "0": False}
+
+
+@dataclass(frozen=True, order=True)
+class Document:
+    published: int
+    id: str
+    name: str
+    label: str
+    size: int
+
+
+def fetch(ask: Ask, session: Session) -> Iterator[Reply | Problem]:
+    """Downloads, oldest first, each listed document that has something not yet taken from it."""
+    for document in _listing(ask, session):
+        extent = _extent(document, ask)
+        taken = ask.selection.digest(*extent) if extent else None
+        seen = ask.documents.get(document.id)
+        if not taken or (seen and seen.selection == taken) or session.is_down:
+            continue
+        try:
+            body = _download(document, session)
+        except RelayError as error:
+            yield error.problem.model_copy(update={"input": document.name})
+            continue
+        listed_for = ((ask.feed.keeps_days or 365) + 2) * DAY
+        seen = Seen(taken, "", ask.now + listed_for)
+        yield Reply(document.name, body, document.published, (document.id, seen))
+
+
+def _listing(ask: Ask, session: Session) -> list[Document]:
+    report = ask.feed.report
+
+    def judge(answer: Answer) -> bool:
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            if answer.status == 200:
+                entries = from_json(answer.body)["ListDocsByRptTypeRes"].get("DocumentList") or []
+                session.memo[report] = sorted(_document(entry["Document"]) for entry in entries)
+        return report in session.memo
+
+    if report not in session.memo:
+        # The time defeats caches.
+        session.get(LIST, [("reportTypeId", report), ("_", str(ask.now))], judge)
+    documents: list[Document] = session.memo[report]
+    return documents
+
+
+def _document(entry: dict[str, Any]) -> Document:
+    name = entry["ConstructedName"]
+    # The offset is the one in force when the listing was asked for, not at the posting.
+    wall = datetime.fromisoformat(entry["PublishDate"])
+    published = from_wall_clock(wall, CENTRAL, second_pass="xhr" in name)
+    size = int(entry.get("ContentSize") or 0)
+    return Document(published, str(entry["DocID"]), name, f"{entry['FriendlyName']} {name}", size)
+
+
+def _extent(document: Document, ask: Ask) -> Span | None:
+    """The times that a document can hold, or None if it is not one of ours. Only rows tell more."""
+    if ask.feed.name == "workbook":
+        year = local(ask.start, CENTRAL).year
+        return (ask.start, ask.end) if f"LZHBSPP_{year}" in document.label else None
+    if "_xml" in document.label.lower():
+        return None
+    if ask.feed.name == "correction":
+        ours = re.search(r"_(RTM|DAM)_SPP_", document.label)
+        return (0, min(document.published + 2 * DAY, FOREVER)) if ours else None
+    ahead, behind = (2 * DAY, DAY) if ask.feed.report == DAM_POSTINGS else (HOUR, 6 * HOUR)
+    late = "retry" in document.label.lower()
+    return document.published - (31 * DAY if late else behind), document.published + ahead
+
+
+def _download(document: Document, session: Session) -> bytes:
+    def judge(answer: Answer) -> bool:
+        if answer.status != 200 or not is_zip(answer.body):
+            return False
+        if len(answer.body) < document.size:
+            raise PassingError(f"{len(answer.body)} of the listed {document.size} bytes arrived")
+        return True
+
+    return session.get(DOWNLOAD, [("doclookupId", document.id)], judge).body
+
+
+def stamp(name: str) -> int | None:
+    if match := re.search(r"\.(\d{8}\.\d{6})\d{0,3}\.", name):
+        with suppress(ValueError):
+            wall = datetime.strptime(match[1], "%Y%m%d.%H%M%S")
+            return from_wall_clock(wall, CENTRAL, second_pass="xhr" in name)
+    return None
+
+
+def parse(name: str, data: bytes) -> list[Rows]:
+    if opening(data) in (b"<", b"{"):
+        raise UnreadableError(
+            "It is a listing, a web page or an XML edition, not an ERCOT price table.",
+            "Download the document whose name has `_csv`, or the yearly workbook.",
+        )
+    return [_rows(table) for table in read_tables(data, COLUMNS.get)]
+
+
+def _rows(table: Table) -> Rows:
+    found = set(table.frame.columns)
+    feed = (
+        "correction" if "corrected" in found else "workbook" if "repeated" in found else "posting"
+    )
+    price = "corrected" if "corrected" in found else "value"
+    flag = "repeated" if "repeated" in found else "flag"
+    real_time = ["interval", "type"] if found & {"interval", "type"} else []
+    expected = "an ERCOT settlement point price report"
+    table.require(["date", "hour", "point", price, flag, *real_time], expected)
+    frame = table.frame.with_columns(value=price, flag=flag)
+    dataset, twin = "ercot.spp_dam", pl.lit("")
+    if real_time:
+        # A load zone comes twice under one name, the second weighted by energy.
+        weighted = pl.col("type").str.to_uppercase().str.ends_with("EW")
+        dataset, twin = "ercot.spp_rtm", pl.when(weighted).then(pl.lit(".ew")).otherwise(twin)
+    series_id = pl.format(dataset + ".{}{}", "point", twin)
+    frame = with_numbers(_with_times(frame, ["date", "hour", "flag", *real_time[:1]]))
+    return Rows(dataset, feed, observations(frame, series_id), table.broken)
+
+
+def _with_times(frame: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
+    read_date = time_reader(frame["date"], month_first=True)
+    numbered_to_25 = set(frame["date"].filter(frame["hour"].str.starts_with("25")))
+
+    def start(date: str, hour: str, flag: str, interval: str = "1") -> int:
+        day = read_date(date).date()
+        if date in numbered_to_25 and is_long_day(day, CENTRAL):
+            raise ValueError(f"{day} numbers its hours up to 25 instead of flagging one")
+        if flag.upper() not in FLAGS:
+            raise ValueError(f"the repeated-hour flag {flag!r} is not Y or N")
+        if interval.lstrip("0") not in ("1", "2", "3", "4"):
+            raise ValueError(f"interval {interval!r} is not between 1 and 4")
+        first = hour_start(day, read_hour(hour), CENTRAL, repeated=FLAGS[flag.upper()])
+        return first + (int(interval) - 1) * 15 * MINUTE
+
+    return convert(frame, columns, start)

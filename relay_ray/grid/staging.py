@@ -1,0 +1,189 @@
+"""The parse unit: payloads in bronze to checked rows, staged by time for the merge."""
+
+import fnmatch
+import io
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from relay_ray.compute import Worker
+from relay_ray.errors import Code, Problem, problem_of
+from relay_ray.grid import bronze, quality
+from relay_ray.grid.bronze import Fetch
+from relay_ray.grid.catalog import DATASETS, RANKS, Dataset, is_pattern
+from relay_ray.grid.ledger import STAGING
+from relay_ray.grid.reading.archives import members
+from relay_ray.grid.reading.tables import UnreadableError
+from relay_ray.grid.sources import SOURCES
+from relay_ray.grid.sources.contract import Rows, Selection
+from relay_ray.grid.spans import HOUR, Span, seconds
+from relay_ray.storage import Store, fresh_name
+
+PIECE = 128 * HOUR
+REJECTS = ""
+"""The `dataset` of a piece that holds rejected rows."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A byte range of a staged file: Arrow rows of one dataset that are close in time."""
+
+    dataset: str
+    start: int
+    end: int
+    rows: int
+    path: str
+    bytes: tuple[int, int]
+
+    def read(self, home: Store) -> pl.DataFrame:
+        return pl.read_ipc(home.read(self.path, *self.bytes))
+
+
+@dataclass
+class Report:
+    """What reading one fetch came to."""
+
+    number: int
+    problem: Problem | None = None
+    warnings: list[str] = field(default_factory=list)
+    read: Counter[str] = field(default_factory=Counter)
+    rejected: Counter[str] = field(default_factory=Counter)
+    ingested: list[tuple[str, Span]] = field(default_factory=list)
+    """The times that a user's file spans, by dataset."""
+
+
+@dataclass(frozen=True)
+class Staged:
+    pieces: list[Piece]
+    reports: list[Report]
+
+
+@dataclass(frozen=True)
+class ParseSpec:
+    home: Store
+    fetches: tuple[Fetch, ...]
+
+
+def precedence(feed: str, fetch: Fetch) -> int:
+    """One integer that orders knowledge: by the feed's rank, then by time, then by arrival."""
+    return RANKS[feed] << 61 | max(seconds(fetch.dated), 0) << 28 | fetch.number
+
+
+def parse_fetches(spec: ParseSpec, worker: Worker) -> Staged:
+    frames: list[tuple[str, pl.DataFrame]] = []
+    reports = []
+    for fetch in spec.fetches:
+        try:
+            checked, report = check_rows(fetch, parse(fetch, bronze.read(spec.home, fetch)))
+            frames += checked
+        except Exception as error:
+            report = Report(fetch.number, problem_of(error, fetch.name))
+        reports.append(report)
+    return Staged(stage(spec.home, frames), reports)
+
+
+def parse(fetch: Fetch, body: bytes) -> list[Rows]:
+    found: list[Rows] = []
+    files = members(fetch.name, body)
+    for name, data in files or [(fetch.name, b"")]:
+        try:
+            found += SOURCES[fetch.source].parse(name, data)
+        except UnreadableError as error:
+            raise error.about(f"{name} in {fetch.name}" if len(files) > 1 else fetch.name) from None
+    return found
+
+
+def check_rows(fetch: Fetch, parsed: list[Rows]) -> tuple[list[tuple[str, pl.DataFrame]], Report]:
+    """The rows to stage, by dataset. One payload's sheets and members are checked together."""
+    report = Report(fetch.number, warnings=[text for rows in parsed for text in rows.warnings])
+    frames, rejects = [], []
+    for name, feed in dict.fromkeys((rows.dataset, rows.feed) for rows in parsed):
+        dataset = DATASETS[name]
+        rows = _gather(rows for rows in parsed if (rows.dataset, rows.feed) == (name, feed))
+        if fetch.selection:
+            rows = _select(rows, dataset, Selection.model_validate_json(fetch.selection))
+        good, rejected = quality.check(rows, dataset.step)
+        report.read[name] += rows.height
+        report.rejected[name] += rejected.height
+        if good.height and not fetch.selection:
+            report.ingested.append((name, _extent(good, dataset.step)))
+        labels = {"feed": feed, "payload": fetch.payload}
+        good = good.with_columns(
+            *(pl.lit(text, pl.Categorical).alias(label) for label, text in labels.items()),
+            precedence=pl.lit(precedence(feed, fetch), pl.Int64),
+        )
+        frames.append((name, good))
+        if rejected.height:
+            rejects.append(
+                rejected.with_columns(payload=pl.lit(fetch.payload), number=fetch.number)
+            )
+    if rejects:
+        frames.append((REJECTS, pl.concat(rejects)))
+        report.problem = _rejection(fetch, frames[-1][1])
+    elif not report.read.total() and not fetch.selection:
+        report.warnings.append(f"{fetch.name} holds no rows.")
+    return frames, report
+
+
+def _gather(parts: Iterable[Rows]) -> pl.DataFrame:
+    frames = []
+    for part in parts:
+        frames.append(part.frame)
+        if part.broken:
+            frames.append(pl.DataFrame({"fault": part.broken}))
+    return pl.concat(frames, how="diagonal").cast({"series_id": pl.Categorical})
+
+
+def _select(rows: pl.DataFrame, dataset: Dataset, selection: Selection) -> pl.DataFrame:
+    """A row whose name or time is unreadable may be a wanted one, so it stays to be rejected."""
+    series = {s: dataset.name_in(s).upper() for s in rows["series_id"].drop_nulls().unique()}
+    patterns, names = filter(is_pattern, selection.names), set(series.values())
+    chosen = set(selection.names).union(*(fnmatch.filter(names, pattern) for pattern in patterns))
+    named = pl.col("series_id").is_in([s for s, name in series.items() if name in chosen])
+    timed = [pl.col("ts").is_between(*span, closed="left") for span in selection.spans]
+    return rows.filter(named.fill_null(True), pl.any_horizontal(False, *timed).fill_null(True))
+
+
+def _extent(rows: pl.DataFrame, step: int) -> Span:
+    first, last = rows.select(first=pl.col("ts").min(), last=pl.col("ts").max()).row(0)
+    return first, last + step
+
+
+def _rejection(fetch: Fetch, rejected: pl.DataFrame) -> Problem:
+    reasons = Counter(rejected["fault"]).most_common(3)
+    listed = "; ".join(f"{reason} ({count})" for reason, count in reasons)
+    return Problem(
+        code=Code.QUALITY_FAILED,
+        message=f"Rejected {rejected.height} of its rows: {listed}.",
+        input=fetch.name,
+        hint="Its other rows were merged. The table grid_rejects lists each rejected row.",
+    )
+
+
+def stage(home: Store, frames: Sequence[tuple[str, pl.DataFrame]]) -> list[Piece]:
+    """One file, so one write, in which each merge unit reads only its own byte ranges."""
+    path, buffer, pieces = f"{STAGING}/{fresh_name()}.arrow", io.BytesIO(), []
+    for dataset, extent, rows in _split(frames):
+        offset = buffer.tell()
+        buffer.write(rows.write_ipc(None, compression="lz4").getbuffer())
+        pieces.append(Piece(dataset, *extent, rows.height, path, (offset, buffer.tell())))
+    if pieces:
+        home.write(path, buffer.getvalue())
+    return pieces
+
+
+def _split(frames: Sequence[tuple[str, pl.DataFrame]]) -> Iterator[tuple[str, Span, pl.DataFrame]]:
+    by_dataset = defaultdict(list)
+    for dataset, frame in frames:
+        if frame.height:
+            by_dataset[dataset].append(frame)
+    for dataset, parts in by_dataset.items():
+        rows = pl.concat(parts)
+        if dataset == REJECTS:
+            yield dataset, (0, 0), rows
+            continue
+        blocks = rows.with_columns(block=pl.col("ts") // PIECE)
+        for block in blocks.partition_by("block", include_key=False):
+            yield dataset, _extent(block, DATASETS[dataset].step), block

@@ -1,0 +1,102 @@
+"""The synthetic market behind the stand-in: any series at any time has a repeatable value."""
+
+import io
+import math
+import zipfile
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from relay_ray.grid.spans import DAY, HOUR, seconds
+from relay_ray.settings import as_utc
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    query: dict[str, list[str]]
+    headers: dict[str, str]
+    arrived: float
+    """By `time.monotonic`."""
+
+    def __getitem__(self, name: str) -> str:
+        return self.query.get(name, [""])[0]
+
+
+@dataclass(frozen=True)
+class Response:
+    body: bytes = b""
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Restated:
+    series_id: str
+    ts: int
+    value: float | None
+    at: int
+
+
+@dataclass
+class World:
+    now: datetime
+    since: datetime | None = None
+    """Where the yearly and six-month files begin, if not at their start."""
+    posting_interval: int = 900
+    """The seconds that one of ERCOT's real-time postings covers."""
+    restated: dict[tuple[str, int], Restated] = field(default_factory=dict)
+    withheld: list[tuple[str, int, int]] = field(default_factory=list)
+
+    def restate(self, series_id: str, ts: datetime, value: float | None) -> None:
+        """CAISO and EIA serve the new value from now on. ERCOT posts a price correction."""
+        second = seconds(as_utc(ts))
+        self.restated[series_id, second] = Restated(series_id, second, value, self.clock)
+
+    def withhold(self, prefix: str, start: datetime, end: datetime) -> None:
+        """Leaves the series that start with `prefix` out of replies, with no error."""
+        self.withheld.append((prefix, seconds(as_utc(start)), seconds(as_utc(end))))
+
+    @property
+    def clock(self) -> int:
+        return seconds(as_utc(self.now))
+
+    @property
+    def first(self) -> int:
+        return seconds(as_utc(self.since)) if self.since else 0
+
+    def has(self, series_id: str, ts: int) -> bool:
+        return not any(a <= ts < b and series_id.startswith(p) for p, a, b in self.withheld)
+
+    def current(self, series_id: str, ts: int, original: float) -> float | None:
+        restated = self.restated.get((series_id, ts))
+        return restated.value if restated else original
+
+
+def noise(name: str, ts: int) -> float:
+    """Between -1 and 1."""
+    return zlib.crc32(f"{name}{ts}".encode()) % 2001 / 1000 - 1
+
+
+def daily(ts: int, peak_hour: float) -> float:
+    """1 at `peak_hour` UTC and -1 twelve hours away."""
+    return math.cos((ts - peak_hour * HOUR) / DAY * 2 * math.pi)
+
+
+def price(market: str, ts: int) -> float:
+    swing = 9 if market.endswith("rtm") else 3
+    return round(42 + 14 * daily(ts, 2) + 6 * noise("", ts // DAY) + swing * noise(market, ts), 2)
+
+
+def lines(rows: Iterable[Iterable[object]]) -> bytes:
+    text = (",".join("" if cell is None else str(cell) for cell in row) + "\n" for row in rows)
+    return "".join(text).encode()
+
+
+def zipped(files: dict[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)
+    return buffer.getvalue()
