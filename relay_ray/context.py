@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from relay_ray.settings import Settings
 from relay_ray.storage import Store
@@ -30,7 +31,10 @@ class Context:
 
     @property
     def home(self) -> Store:
-        return Store(self.settings.home)
+        return self.store(self.settings.home)
+
+    def store(self, url: str | Path) -> Store:
+        return Store(url, self.settings.requester_pays)
 
     def notice(self, text: str) -> None:
         self.report(Progress(text))

@@ -45,6 +45,8 @@ class Settings(BaseSettings):
     home: str = "./data"
     now: UtcTime | None = None
     allow_downloads: bool = False
+    requester_pays: str | None = None
+    """The Google Cloud project that pays for requests. On S3, any value accepts the charges."""
 
     workers: PositiveInt | None = None
     worker_memory: ByteSize = ByteSize(2 * 10**9)

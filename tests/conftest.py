@@ -4,6 +4,8 @@ import pytest
 
 from relay_ray.settings import Settings
 
+pytest_plugins = ["tests.storage.servers"]
+
 NO_LOOKUPS = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "NO_GCE_CHECK": "true",

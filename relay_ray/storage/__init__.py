@@ -1,8 +1,9 @@
 """The only place that opens a filesystem: stores, snapshots and locks."""
 
+from relay_ray.storage.disk import fresh_name
 from relay_ray.storage.locks import Lock, hold_lock
 from relay_ray.storage.snapshots import Snapshot, Snapshots
-from relay_ray.storage.store import Entry, Store, fresh_name
+from relay_ray.storage.store import Entry, Store
 from relay_ray.storage.views import View, read_parquet_sql, sql_text
 
 __all__ = [

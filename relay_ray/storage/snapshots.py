@@ -6,17 +6,21 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from relay_ray.errors import Code, RelayError
 from relay_ray.results import Garbage
-from relay_ray.storage.store import Store, fresh_name
+from relay_ray.storage.disk import fresh_name
+from relay_ray.storage.store import Store
 
 State = TypeVar("State", bound=BaseModel)
 
 
-class Header(BaseModel):
+class Versioned(BaseModel):
     version: int
+
+
+class Header(Versioned):
     number: int
     id: str
     committed_at: datetime
@@ -30,6 +34,17 @@ def check_version(found: int, known: int, url: str) -> None:
     if found > known:
         message = f"It is stored in format {found}, and this relay-ray reads up to {known}."
         raise RelayError(Code.CONFIG_INVALID, message, url, "Upgrade relay-ray.")
+
+
+def parse_versioned(model: type[State], data: bytes, known: int, url: str) -> State:
+    """The version is read first, since a newer format need not fit the model."""
+    try:
+        check_version(Versioned.model_validate_json(data).version, known, url)
+        return model.model_validate_json(data)
+    except ValidationError as error:
+        message = f"This file is damaged: {error.errors()[0]['msg']}."
+        hint = "Restore it from a backup or from the bucket's earlier versions."
+        raise RelayError(Code.STORAGE_FAILED, message, url, hint) from None
 
 
 @dataclass(frozen=True)
@@ -49,10 +64,8 @@ class Snapshots(Generic[State]):
         return [int(name[:-5]) for name in names if name.endswith(".json") and name[:-5].isdigit()]
 
     def read(self, number: int) -> Snapshot[State]:
-        data = self.home.read(self._path(number))
-        version = Header.model_validate_json(data).version
-        check_version(version, self.version, self.home.url(self._path(number)))
-        return Snapshot[self.model].model_validate_json(data)  # type: ignore[name-defined]
+        path, model = self._path(number), Snapshot[self.model]  # type: ignore[name-defined]
+        return parse_versioned(model, self.home.read(path), self.version, self.home.url(path))
 
     def latest(self, as_of: datetime | None = None) -> Snapshot[State] | None:
         """The newest snapshot, or the newest that was committed by `as_of`."""

@@ -1,23 +1,21 @@
 """A folder on a local disk or an object store. Every write appears whole or not at all."""
 
-import os
+import re
 import shutil
-import uuid
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO
 
-import fsspec
+from relay_ray.errors import Code, RelayError
+from relay_ray.storage.bucket import Bucket, in_parallel
+from relay_ray.storage.disk import Disk
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-
-def fresh_name() -> str:
-    """A name that no other attempt at the same unit will choose."""
-    return uuid.uuid4().hex[:16]
+PROTOCOLS = {"s3": "s3", "gs": "gs", "gcs": "gs"}
 
 
 @dataclass(frozen=True)
@@ -26,107 +24,110 @@ class Entry:
     size: int
 
 
+def _remote_root(url: str) -> str:
+    scheme, _, rest = url.partition("://")
+    if scheme.lower() not in PROTOCOLS or not re.match(r"[\w.-]+(/|$)", rest):
+        # A password or a signed query may be what is wrong with it.
+        shown = re.sub(r"(?<=://).*@|\?.*", "", url)
+        message = "This is not a local path, s3://BUCKET/PATH or gs://BUCKET/PATH."
+        hint = "Use one of those, and give credentials in the provider's usual way, not in the URL."
+        raise RelayError(Code.CONFIG_INVALID, message, shown, hint)
+    return f"{PROTOCOLS[scheme.lower()]}://{rest.rstrip('/')}"
+
+
 class Store:
     """Paths are relative to the store and use `/`. A store is cheap to make and to pickle."""
 
-    def __init__(self, url: str | Path) -> None:
+    def __init__(self, url: str | Path, requester_pays: str | None = None) -> None:
         text = str(url).removeprefix("file://")
         self.is_local = "://" not in text
-        self.root = str(Path(text).expanduser().absolute()) if self.is_local else text.rstrip("/")
+        self.root = str(Path(text).expanduser().absolute()) if self.is_local else _remote_root(text)
+        self.requester_pays = requester_pays
 
     def __truediv__(self, path: str) -> "Store":
-        return Store(self.url(path))
+        return Store(self.url(path), self.requester_pays)
 
     def __str__(self) -> str:
         return self.root
 
     @property
-    def fs(self) -> Any:
-        return fsspec.core.url_to_fs(self.root, use_listings_cache=False)[0]
+    def _backend(self) -> Disk | Bucket:
+        return Disk() if self.is_local else Bucket(self.root.split("://")[0], self.requester_pays)
 
     def url(self, path: str = "") -> str:
         return f"{self.root}/{path}" if path else self.root
 
     def attach(self, db: "DuckDBPyConnection") -> None:
         """Lets a DuckDB connection read this store's URLs."""
-        if not self.is_local and not db.filesystem_is_registered(self.root.split("://")[0]):
-            db.register_filesystem(self.fs)
+        bucket = self._backend
+        if isinstance(bucket, Bucket) and not db.filesystem_is_registered(bucket.protocol):
+            from relay_ray.storage.duckdb_reader import DuckDBReader
+
+            db.register_filesystem(DuckDBReader(bucket))
 
     def exists(self, path: str = "") -> bool:
-        return bool(self.fs.exists(self.url(path)))
+        return self._backend.exists(self.url(path))
 
     def size(self, path: str) -> int:
-        return int(self.fs.size(self.url(path)))
+        return self._backend.size(self.url(path))
 
     def files(self, folder: str = "", *, deep: bool = True) -> list[Entry]:
         """The files in a folder, by path; none when the folder is absent."""
-        found = self.fs.find(self.url(folder), maxdepth=None if deep else 1, detail=True)
-        prefix = len(self.fs._strip_protocol(self.root).rstrip("/")) + 1
-        return [Entry(name[prefix:], info["size"]) for name, info in sorted(found.items())]
+        found = self._backend.sizes(self.url(folder.rstrip("/")), deep=deep)
+        return [Entry(url[len(self.root) + 1 :], size) for url, size in sorted(found)]
 
     def read(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
-        return cast(bytes, self.fs.cat_file(self.url(path), start=start, end=end))
+        """A negative `start` counts from the end."""
+        if start and start < 0:
+            start = max(self.size(path) + start, 0)
+        return self._backend.read(self.url(path), start or 0, end)
 
     def open(self, path: str) -> BinaryIO:
-        """A seekable reader."""
-        return cast(BinaryIO, self.fs.open(self.url(path), "rb"))
+        """A seekable reader, for a few small reads. `stream` is faster for a long range."""
+        return self._backend.open(self.url(path))
 
     def stream(self, path: str, start: int, end: int) -> Iterator[bytes]:
         """A byte range in pieces of bounded size. Nothing outside it is fetched."""
-        step = 2**20 if self.is_local else 2**24
-        for offset in range(start, end, step):
-            yield self.read(path, offset, min(offset + step, end))
+        return self._backend.stream(self.url(path), start, end)
 
     def write(self, path: str, data: bytes) -> None:
-        if not self.is_local:
-            self.fs.pipe_file(self.url(path), data)
-            return
-        with self._staged(path) as staged:
-            staged.write_bytes(data)
+        self._backend.write(self.url(path), data)
 
     def create(self, path: str, data: bytes) -> bool:
-        """Writes only if the path is absent, and says whether this call was the one that did."""
-        try:
-            if self.is_local:
-                with self._staged(path, exclusive=True) as staged:
-                    staged.write_bytes(data)
-            else:
-                self.fs.pipe_file(self.url(path), data, mode="create")
-        except FileExistsError:
-            return False
-        return True
+        """Writes only if the path is absent, and says whether this call was the one that did.
+
+        On an object store the bytes stored decide, so `data` should hold an id of the caller's.
+        """
+        return self._backend.create(self.url(path), data)
 
     def put(self, path: str, file: Path) -> None:
         """Moves a finished local file into the store."""
-        if not self.is_local:
-            self.fs.put_file(str(file), self.url(path))
-            file.unlink()
-            return
-        with self._staged(path) as staged:
-            shutil.move(file, staged)
+        self._backend.put(self.url(path), file)
 
     def copy(self, path: str, target: "Store", target_path: str) -> None:
         """A hard link on one disk, a copy on the server within one service, else a transfer."""
-        if target.is_local:
-            with target._staged(target_path) as staged:
-                try:
-                    os.link(self.url(path), staged)
-                except OSError:
-                    self.fs.get_file(self.url(path), str(staged))
-        elif self.fs is target.fs:
-            self.fs.cp_file(self.url(path), target.url(target_path))
+        source, sink, url = self._backend, target._backend, target.url(target_path)
+        if isinstance(source, Disk) and isinstance(sink, Bucket):
+            sink.upload(url, Path(self.url(path)))
+        elif isinstance(source, Disk) or (
+            isinstance(sink, Bucket) and sink.protocol == source.protocol
+        ):
+            source.copy(self.url(path), url)
+        elif isinstance(sink, Disk):
+            with sink.staged(url) as staged, staged.open("wb") as file:
+                file.writelines(self.stream(path, 0, self.size(path)))
         else:
-            with self.open(path) as source, target.fs.open(target.url(target_path), "wb") as sink:
-                shutil.copyfileobj(source, sink)
+            with tempfile.TemporaryDirectory() as folder:
+                self.copy(path, Store(folder), "transfer")
+                target.put(target_path, Path(folder, "transfer"))
+
+    def copy_many(self, paths: Iterable[tuple[str, str]], target: "Store") -> None:
+        """Copies each (path, target path), several at a time and in no fixed order."""
+        in_parallel(lambda pair: self.copy(pair[0], target, pair[1]), paths)
 
     def remove(self, paths: Iterable[str]) -> None:
         """A path that is already gone is no error."""
-        urls = [self.url(path) for path in paths]
-        if self.is_local:
-            for url in urls:
-                Path(url).unlink(missing_ok=True)
-        elif urls:
-            self.fs.rm(urls)
+        self._backend.remove(self.url(path) for path in paths)
 
     def free_bytes(self) -> int | None:
         """None for an object store."""
@@ -134,16 +135,3 @@ class Store:
             return None
         root = Path(self.root)
         return shutil.disk_usage(next(p for p in (root, *root.parents) if p.exists())).free
-
-    @contextmanager
-    def _staged(self, path: str, *, exclusive: bool = False) -> Iterator[Path]:
-        final = Path(self.url(path))
-        final.parent.mkdir(parents=True, exist_ok=True)
-        staged = final.with_name(f".{fresh_name()}.tmp")
-        try:
-            yield staged
-            with staged.open("rb") as written:
-                os.fsync(written.fileno())
-            (os.link if exclusive else os.replace)(staged, final)
-        finally:
-            staged.unlink(missing_ok=True)

@@ -1,0 +1,109 @@
+"""Files on a local disk. Each is written under a hidden name, synced and then renamed."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+
+def fresh_name() -> str:
+    """A name that no other attempt at the same unit will choose."""
+    return uuid.uuid4().hex[:16]
+
+
+class Disk:
+    def exists(self, url: str) -> bool:
+        return Path(url).exists()
+
+    def size(self, url: str) -> int:
+        return Path(url).stat().st_size
+
+    def sizes(self, url: str, *, deep: bool) -> Iterator[tuple[str, int]]:
+        """A file that vanishes meanwhile is left out, but an unreadable folder is an error."""
+        if Path(url).is_file():
+            yield url, self.size(url)
+            return
+        with suppress(FileNotFoundError), os.scandir(url) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    if entry.is_file():
+                        yield f"{url}/{entry.name}", entry.stat().st_size
+                    elif deep and entry.is_dir():
+                        yield from self.sizes(f"{url}/{entry.name}", deep=True)
+
+    def open(self, url: str) -> BinaryIO:
+        return Path(url).open("rb")
+
+    def read(self, url: str, start: int, end: int | None) -> bytes:
+        with self.open(url) as file:
+            file.seek(start)
+            return file.read(-1 if end is None else max(end - start, 0))
+
+    def stream(self, url: str, start: int, end: int) -> Iterator[bytes]:
+        with self.open(url) as file:
+            file.seek(start)
+            while piece := file.read(max(0, min(2**20, end - file.tell()))):
+                yield piece
+
+    def write(self, url: str, data: bytes) -> None:
+        with self.staged(url) as staged:
+            staged.write_bytes(data)
+
+    def create(self, url: str, data: bytes) -> bool:
+        try:
+            with self.staged(url, exclusive=True) as staged:
+                staged.write_bytes(data)
+        except FileExistsError:
+            return False
+        return True
+
+    def put(self, url: str, file: Path) -> None:
+        with self.staged(url) as staged:
+            shutil.move(file, staged)
+
+    def copy(self, url: str, target: str) -> None:
+        with self.staged(target) as staged:
+            try:
+                os.link(url, staged)
+            except OSError:
+                shutil.copyfile(url, staged)
+
+    def remove(self, urls: Iterable[str]) -> None:
+        for url in urls:
+            Path(url).unlink(missing_ok=True)
+
+    @contextmanager
+    def staged(self, url: str, *, exclusive: bool = False) -> Iterator[Path]:
+        final = Path(url)
+        final.parent.mkdir(parents=True, exist_ok=True)
+        staged = final.with_name(f".{fresh_name()}.tmp")
+        try:
+            yield staged
+            _sync(staged)
+            (_claim if exclusive else os.replace)(staged, final)
+            # Otherwise a power cut could keep a snapshot and lose the name of a file it lists.
+            with suppress(OSError):
+                _sync(final.parent)
+        finally:
+            staged.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _claim(staged: Path, final: Path) -> None:
+    try:
+        os.link(staged, final)
+    except OSError:
+        if final.exists():
+            raise FileExistsError(final) from None
+        # The disk has no hard links, as with exFAT, so only the home's lock keeps writers apart.
+        staged.replace(final)
