@@ -59,7 +59,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryException"
 
 
-def problem_of(error: Exception, input: str) -> Problem:
+def problem_of(error: BaseException, input: str) -> Problem:
     """The coded form of whatever was caught at the edge of a unit or a command."""
     if isinstance(error, RelayError):
         return error.problem

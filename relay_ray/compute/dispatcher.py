@@ -14,16 +14,16 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from ray.exceptions import OutOfMemoryError, RayError, RayTaskError, RuntimeEnvSetupError
+from ray.exceptions import RayTaskError
 
 from relay_ray.compute.actor import witnesses
-from relay_ray.compute.fleet import Fleet
+from relay_ray.compute.fleet import Fleet, failed_attempt, raise_if_lasting
 from relay_ray.compute.local import local_workers
 from relay_ray.compute.scratch import sweep
 from relay_ray.compute.session import ray_session
 from relay_ray.compute.units import Attempt, Backlog, Outcome, Unit
 from relay_ray.context import Context
-from relay_ray.errors import Code, RelayError, problem_of
+from relay_ray.errors import Code, RelayError
 from relay_ray.storage import Store
 
 ATTEMPTS = 3
@@ -32,6 +32,7 @@ LOSSES = 20
 CLUSTER_WORKERS = 1024
 LINGER_SECONDS = 10.0
 """How long an idle actor of a shared cluster stays warm for the next stage."""
+FOR_EVER = float("inf")
 NOTICE_SECONDS = 15.0
 
 Replies = SimpleQueue[Outcome[Any, Any] | str | Exception]
@@ -146,8 +147,7 @@ class Dispatcher:
             room -= wanted
             while len(lane.starting) < wanted:
                 self._recruit(lane, memory)
-            spare = len(lane.starting) > wanted and linger == float("inf")
-            while len(lane.starting) > wanted and not spare:
+            while len(lane.starting) > wanted and linger != FOR_EVER:
                 self._fleet.kill(lane.starting.popitem()[0].handle)
 
     def _recruit(self, lane: Lane, memory: int) -> None:
@@ -178,15 +178,12 @@ class Dispatcher:
         if not (job := lane.busy.pop(member, None)):
             return
         error = finished.exception()
-        if isinstance(error, RayTaskError):
-            # The unit or its value could not travel, and would not on another try.
-            attempt: Attempt[Any] = Attempt(problem_of(error, job.unit.name))
-        elif error:
-            attempt = lost_attempt(job.unit, error)
-        else:
-            attempt = finished.result()
+        attempt = failed_attempt(job.unit, error) if error else finished.result()
         if attempt.out_of_memory or (error and not isinstance(error, RayTaskError)):
             self._fleet.kill(member.handle)
+            # Idle actors may have died with it, and each would cost the unit another try.
+            while lane.idle:
+                self._retire(lane.idle.popitem()[0])
             self._on_lost(job, member.node, attempt)
         else:
             lane.idle[member] = time.monotonic()
@@ -235,27 +232,6 @@ class Dispatcher:
                 self._fleet.kill(member.handle)
 
 
-def lost_attempt(unit: Unit[Any, Any], error: BaseException) -> Attempt[Any]:
-    out_of_memory = isinstance(error, OutOfMemoryError)
-    cause = "it ran out of memory" if out_of_memory else str(error).strip().splitlines()[-1]
-    message = f"Its worker was lost on every attempt. The last time: {cause}"
-    hint = "Run again; if it recurs, raise RELAY_WORKER_MEMORY."
-    problem = RelayError(Code.WORKER_LOST, message, unit.name, hint).problem
-    return Attempt(problem, out_of_memory=out_of_memory)
-
-
-def raise_if_lasting(error: BaseException | None) -> None:
-    """A worker that died while starting is replaced. One that cannot start ends the run."""
-    if isinstance(error, RayTaskError) and isinstance(error.cause, RelayError):
-        raise error.cause
-    if isinstance(error, RayTaskError | RuntimeEnvSetupError) or (
-        isinstance(error, RayError) and getattr(error, "actor_init_failed", False)
-    ):
-        message = f"A worker cannot start: {str(error).strip().splitlines()[-1]}"
-        hint = "Install this version of relay-ray on every node, or submit it with the job."
-        raise RelayError(Code.CONFIG_INVALID, message, "the Ray cluster", hint)
-
-
 @contextmanager
 def dispatching(context: Context, stores: Sequence[Store]) -> Iterator[Dispatcher]:
     """Starts or joins Ray, refuses storage that a node cannot see, and serves until the exit."""
@@ -263,7 +239,7 @@ def dispatching(context: Context, stores: Sequence[Store]) -> Iterator[Dispatche
     with ExitStack() as cleanup:
         cleanup.callback(sweep, settings.scratch)
         if cleanup.enter_context(ray_session(settings)):
-            dispatcher = Dispatcher(Fleet(settings, []), local_workers(settings), float("inf"))
+            dispatcher = Dispatcher(Fleet(settings, []), local_workers(settings), FOR_EVER)
         else:
             fleet = Fleet(settings, cleanup.enter_context(witnesses(context.home, stores)))
             for visit in [fleet.visit(node.id) for node in fleet.nodes() if fleet.witnesses]:

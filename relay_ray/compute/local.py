@@ -43,7 +43,7 @@ def local_workers(settings: Settings) -> int:
     return settings.workers or max(1, min(cores, by_memory))
 
 
-class LeanNode(Node):
+class LeanNode(Node):  # type: ignore[misc]
     def start_api_server(self, **_: Any) -> None:
         """No dashboard, and so no usage report."""
 
@@ -117,8 +117,8 @@ def local_node(settings: Settings) -> Iterator[str]:
 def _stop(node: Node) -> None:
     import psutil  # Ray's own copy
 
-    services_ = [psutil.Process(process.pid) for _, process in node.live_processes()]
-    children = [child for service in services_ for child in service.children(recursive=True)]
+    started = [psutil.Process(process.pid) for _, process in node.live_processes()]
+    children = [child for service in started for child in service.children(recursive=True)]
     node.kill_all_processes(check_alive=False, wait=True)
     for child in children:
         with suppress(psutil.Error):
