@@ -24,9 +24,7 @@ def definition(home_id: str) -> str:
 def built(engine: Engine, definition: str) -> int:
     """The grid snapshot that the warehouse's marts reflect. Unusable marts are dropped."""
     entry = latest(engine, "marts")
-    if entry is None:
-        return 0
-    made_by, _, snapshot = entry.value.partition(" ")
+    made_by, _, snapshot = (entry.value if entry else "").partition(" ")
     names = {FRESHNESS.name, *(table.name for table in STORED)}
     if made_by == definition and names <= engine.relations():
         return int(snapshot)

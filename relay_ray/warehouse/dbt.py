@@ -1,5 +1,6 @@
 """Runs one area of the dbt project in this process."""
 
+import gc
 import json
 import os
 import threading
@@ -51,9 +52,10 @@ class DuckDBTarget:
 
 def preload() -> None:
     """Does dbt's imports, which take seconds, so that a caller can overlap them with other work."""
-    import dbt.adapters.duckdb
-    import dbt.cli.main
-    import dbt.task.build  # noqa: F401
+    with _collector_paused():
+        import dbt.adapters.duckdb
+        import dbt.cli.main
+        import dbt.task.build  # noqa: F401
 
 
 def run_dbt(
@@ -92,10 +94,25 @@ def _invoke(arguments: list[str], variables: dict[str, Any]) -> Any:
     from dbt.adapters.duckdb.connections import DuckDBConnectionManager
     from dbt.cli.main import dbtRunner
 
+    from relay_ray.warehouse.dbt_shortcuts import shortcuts
+
     try:
-        return dbtRunner().invoke(arguments, vars=variables)
+        with _collector_paused(), shortcuts():
+            return dbtRunner().invoke(arguments, vars=variables)
     finally:
         DuckDBConnectionManager.close_all_connections()
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """dbt makes millions of objects and keeps them, so looking for garbage only costs time."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
 
 
 @contextmanager

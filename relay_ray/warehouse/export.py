@@ -29,7 +29,7 @@ def export(
     """Does nothing when the home has these marts, as it may after a warehouse was rebuilt."""
     history = snapshots(home)
     parent = history.latest()
-    if parent and parent.state.definition == definition:
+    if parent and parent.state.definition == definition and parent.state.snapshot <= snapshot:
         marts = parent.state.model_copy(deep=True)
     else:
         marts = Marts(definition=definition, snapshot=0, files={t.name: {} for t in STORED})

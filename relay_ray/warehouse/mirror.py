@@ -40,14 +40,17 @@ def _fill(engine: Engine, home: Store, name: str, prefix: str, urls: Sequence[st
         engine.create_mirror(table, schema)
     for file, url in files.items():
         if file not in held:
-            select = f"""
-                SELECT {file}::BIGINT AS _file, file_row_number AS _row, * EXCLUDE (file_row_number)
-                FROM read_parquet({sql_text(url)}, hive_partitioning = false, file_row_number = true)"""
-            engine.add_file(table, file, home, select)
+            engine.add_file(table, file, home, _numbered_rows(file, url))
     if held != sorted(files):
         _record(engine, entry, sorted(files))
     engine.show_files(f'"{name}"', table, sorted(files))
     return table
+
+
+def _numbered_rows(file: int, url: str) -> str:
+    return f"""
+        SELECT {file}::BIGINT AS _file, file_row_number AS _row, * EXCLUDE (file_row_number)
+        FROM read_parquet({sql_text(url)}, hive_partitioning = false, file_row_number = true)"""
 
 
 def _record(engine: Engine, previous: Entry, files: list[int]) -> Entry:
