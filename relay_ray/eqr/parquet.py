@@ -1,0 +1,107 @@
+"""Writes one table's rows to a zstd Parquet file on a worker's scratch disk."""
+
+import base64
+import hashlib
+import json
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from relay_ray.eqr.kinds import SERIAL
+from relay_ray.eqr.state import DataFile
+from relay_ray.eqr.tables import Table
+from relay_ray.storage import Store
+
+ROW_GROUP = 2**19
+FILLED = "relay:filled"
+"""The footer key under which a file gives each column's count of values that are not NULL."""
+ARROW_TYPES = {
+    "VARCHAR": pa.string(),
+    "BOOLEAN": pa.bool_(),
+    "BIGINT": pa.int64(),
+    "DOUBLE": pa.float64(),
+    "DATE": pa.date32(),
+    "TIMESTAMP": pa.timestamp("ms"),
+    "TIMESTAMP WITH TIME ZONE": pa.timestamp("ms", "UTC"),
+}
+DICTIONARY = pa.dictionary(pa.int32(), pa.string())
+
+
+def declared_schema(table: Table) -> pa.Schema:
+    """What a reader sees: codes are dictionaries, and other text is plain."""
+    return pa.schema(
+        (column.name, DICTIONARY if column.kind.is_code else ARROW_TYPES[column.kind.sql_type])
+        for column in table.columns
+    )
+
+
+def working_schema(table: Table) -> pa.Schema:
+    """What the writer is given: all text that repeats is a dictionary."""
+    return pa.schema(
+        field.with_type(DICTIONARY) if field.type == pa.string() and c.kind is not SERIAL else field
+        for field, c in zip(declared_schema(table), table.columns, strict=True)
+    )
+
+
+class TableFile:
+    """Each `write` makes one row group."""
+
+    def __init__(self, table: Table, folder: Path) -> None:
+        self.table = table
+        self.path = folder / f"{table.name}.parquet"
+        self.schema = working_schema(table)
+        self.rows = 0
+        self.filled: Counter[str] = Counter()
+        self._writer: pq.ParquetWriter | None = None
+
+    def write(self, rows: pa.Table) -> None:
+        if not rows.num_rows:
+            return
+        rows = rows.select(self.schema.names).cast(self.schema)
+        self._writer = self._writer or self._open(rows)
+        self._writer.write_table(rows, row_group_size=rows.num_rows)
+        self.rows += rows.num_rows
+        self.filled.update({n: len(rows) - rows[n].null_count for n in self.schema.names})
+
+    def close(self) -> None:
+        writer = self._writer or self._open(self.schema.empty_table())
+        declared = base64.b64encode(declared_schema(self.table).serialize())
+        writer.add_key_value_metadata({"ARROW:schema": declared, FILLED: json.dumps(self.filled)})
+        writer.close()
+
+    def _open(self, sample: pa.Table) -> pq.ParquetWriter:
+        steps = [field.name for field in self.schema if _moves_in_steps(sample[field.name])]
+        plain = [column.name for column in self.table.columns if column.kind is SERIAL]
+        return pq.ParquetWriter(
+            self.path,
+            self.schema,
+            store_schema=False,
+            compression="zstd",
+            compression_level=1,
+            use_dictionary=[name for name in self.schema.names if name not in steps + plain],
+            column_encoding=dict.fromkeys(steps, "DELTA_BINARY_PACKED"),
+            write_statistics=[column.name for column in self.table.columns if column.indexed],
+            write_batch_size=2**14,
+            max_rows_per_page=ROW_GROUP,
+        )
+
+
+def _moves_in_steps(column: pa.ChunkedArray) -> bool:
+    """Times in order cost almost nothing as differences; shuffled ones need a dictionary."""
+    if not (pa.types.is_timestamp(column.type) or pa.types.is_int64(column.type)):
+        return False
+    values = column.cast(pa.int64()).drop_null().to_numpy()
+    return bool(np.count_nonzero(np.diff(values, 2)) <= len(values) // 2)
+
+
+def keep(file: Path, home: Store, folder: str) -> DataFile:
+    """Moves a finished Parquet file into the home."""
+    with file.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    size, rows = file.stat().st_size, pq.read_metadata(file).num_rows
+    path = f"{folder}/{file.name}"
+    home.put(path, file)
+    return DataFile(path=path, bytes=size, sha256=digest, rows=rows)

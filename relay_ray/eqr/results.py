@@ -1,0 +1,135 @@
+"""What the quarterly flow takes and returns."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from relay_ray.results import Check, Result
+
+
+class QuarterlyOptions(BaseModel, frozen=True):
+    archive: str | None = None
+    """One zip, a folder of them, or `ferc`. By default, where each quarter was last read from."""
+    checksums: str | None = None
+    quarters: tuple[str, ...] = ()
+    publish_to: str | None = None
+    exclude_filings: tuple[str, ...] = ()
+    keep_raw: bool | None = None
+    """By default a quarter keeps its raw mirror if it has one."""
+    accept_edition: bool = False
+
+
+Action = Literal["download", "build", "refresh", "rebuild", "verify", "none"]
+
+
+class QuarterPlan(BaseModel):
+    quarter: str
+    archive: str
+    action: Action
+    reason: str
+    archive_bytes: int
+    download_bytes: int = 0
+    disk_bytes: int = 0
+    added: list[str] = []
+    removed: list[str] = []
+    units: int = 0
+    resumed_filings: int = 0
+
+
+class QuarterlyPlan(Result):
+    quarters: list[QuarterPlan] = []
+    outdated: list[str] = []
+    """Stored quarters that were built under other extraction rules."""
+    download_bytes: int = 0
+    disk_bytes: int = 0
+    free_bytes: int | None = None
+    publish_to: str
+    publish_owed: bool = False
+    """Whether the published tree lags the newest snapshot even before any new work."""
+
+
+class Rule(Check):
+    """One validation rule. `failures` is its count, whether or not that passes the tolerance."""
+
+    total: int
+    tolerance: float
+    filings: list[str] = []
+    """The filings most at fault."""
+
+
+class Validation(BaseModel):
+    rules: list[Rule]
+    tests: list[Check]
+    """The dbt tests that judge the rules."""
+    rejects: dict[str, dict[str, int]]
+    """Counts by outcome (`rejected`, `nulled`, `repaired`), then by reason."""
+
+
+class QuarterSummary(BaseModel):
+    """The whole of a quarter as it stands."""
+
+    filings: int
+    corrupt: list[str]
+    salvaged: list[str]
+    superseded: list[str]
+    excluded: list[str]
+    files: dict[str, int]
+    missing_files: dict[str, int]
+    rows: dict[str, int]
+    clock_change_rows: int
+    unknown_codes: int
+    verified_by: Literal["md5", "crc"]
+    validation: Validation
+
+
+class QuarterRun(BaseModel):
+    quarter: str
+    action: Action
+    outcome: Literal["committed", "unchanged", "failed"]
+    filings_parsed: int = 0
+    filings_resumed: int = 0
+    filings_removed: int = 0
+    worker_seconds: dict[str, float] = {}
+    """Time on the workers, by stage."""
+    summary: QuarterSummary | None = None
+
+
+class Publication(BaseModel):
+    url: str
+    added: int = 0
+    replaced: int = 0
+    removed: int = 0
+
+
+class QuarterlyRun(Result):
+    quarters: list[QuarterRun] = []
+    snapshot: int | None = None
+    downloaded_bytes: int = 0
+    peak_worker_bytes: int = 0
+    published: Publication | None = None
+
+
+class RowChanges(BaseModel):
+    added: int = 0
+    removed: int = 0
+    changed: int = 0
+
+
+class SellerChange(BaseModel):
+    quarter: str
+    seller: str | None
+    seller_name: str | None
+    old_filing: str | None
+    new_filing: str | None
+    transactions: RowChanges
+    contracts: RowChanges
+    mwh: float
+    dollars: float
+    known_at: datetime | None = None
+
+
+class EqrChanges(Result):
+    changes: list[SellerChange] = []
+    """Newest first."""
+    total: int = 0

@@ -1,0 +1,311 @@
+"""Every EQR table and column, declared once. Parsing, Parquet, the descriptor and docs follow."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from relay_ray.eqr import codes
+from relay_ray.eqr.kinds import (
+    CODE,
+    COUNT,
+    DATE,
+    FLAG,
+    NUMBER,
+    PRODUCT,
+    SERIAL,
+    TEXT,
+    TIME,
+    UTC_TIME,
+    ZONE,
+    Kind,
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    description: str
+    header: str | None = ""
+    """Its name in the CSV, where that differs. None for a column that relay adds."""
+    allowed: frozenset[str] = frozenset()
+    required: bool = False
+    indexed: bool = False
+    """Whether row groups carry its minimum and maximum, which costs time to write."""
+
+    @property
+    def filed_as(self) -> str | None:
+        return self.name if self.header == "" else self.header
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    description: str
+    columns: tuple[Column, ...]
+    file: str = ""
+    """The kind of CSV that it is read from."""
+    dropped: tuple[str, ...] = ()
+    """Headers that are expected but reach only the raw mirror."""
+
+    @cached_property
+    def filed(self) -> dict[str, Column]:
+        return {column.filed_as: column for column in self.columns if column.filed_as}
+
+    @cached_property
+    def headers(self) -> tuple[str, ...]:
+        return (*self.filed, *self.dropped)
+
+
+QUARTER = Column("year_quarter", TEXT, "The quarter reported on, like 2024q1.", None, indexed=True)
+SELLER = Column(
+    "seller_company_id_ferc",
+    TEXT,
+    "FERC's id for the seller, from the FS row of the filing's identity file.",
+    None,
+    indexed=True,
+)
+FILING = Column("filing_id", TEXT, "The filing's zip, without its extension.", None, indexed=True)
+SOURCE_ROW = Column("source_row", COUNT, "The record's number in its CSV, from 1.", None)
+
+_SELLER_NAME = Column("seller_company_name", TEXT, "The seller's name.", indexed=True)
+_CUSTOMER = Column("customer_company_name", TEXT, "The buyer's name, as the seller spells it.")
+_TARIFF = Column("ferc_tariff_reference", TEXT, "The tariff that authorises the sale.")
+_AGREEMENT = Column("contract_service_agreement_id", TEXT, "The seller's id for the agreement.")
+_FILER = Column("filer_unique_id", TEXT, "FS and a number for a seller, FA for a filing agent.")
+_PRODUCT = Column("product_name", PRODUCT, "What is sold.", allowed=codes.PRODUCTS, required=True)
+_RATE_UNITS = Column("rate_units", CODE, "The units of the price.", allowed=codes.RATE_UNITS)
+_TERMS = (
+    Column("class_name", CODE, "Firm, non-firm, unit power or adjustment.", allowed=codes.CLASSES),
+    Column("term_name", CODE, "LT for a year or longer, else ST.", allowed=codes.TERMS),
+    Column("increment_name", CODE, "How long the terms hold.", allowed=codes.INCREMENTS),
+    Column("increment_peaking_name", CODE, "Full period, peak or off-peak.", allowed=codes.PEAKING),
+)
+_DELIVERY = (
+    Column("point_of_delivery_balancing_authority", TEXT, "The authority delivered to, or HUB."),
+    Column("point_of_delivery_specific_location", TEXT, "The node or hub delivered to."),
+)
+
+TRANSACTIONS = Table(
+    "core_ferceqr__transactions",
+    "One row for each reported sale.",
+    file="transactions",
+    columns=(
+        QUARTER,
+        SELLER,
+        Column("transaction_unique_id", SERIAL, "The row's id in its filing.", required=True),
+        _SELLER_NAME,
+        _CUSTOMER,
+        _TARIFF,
+        replace(_AGREEMENT, header="contract_service_agreement"),
+        Column(
+            "seller_transaction_id",
+            SERIAL,
+            "The seller's own reference.",
+            "transaction_unique_identifier",
+        ),
+        Column(
+            "transaction_begin_date", TIME, "Start of delivery, local.", required=True, indexed=True
+        ),
+        Column(
+            "transaction_end_date", TIME, "End of delivery, local.", required=True, indexed=True
+        ),
+        Column("trade_date", DATE, "When the price was agreed.", indexed=True),
+        Column(
+            "exchange_brokerage_service",
+            CODE,
+            "The exchange or broker used.",
+            allowed=codes.EXCHANGES,
+        ),
+        Column("type_of_rate", CODE, "How the price was set.", allowed=codes.RATE_TYPES),
+        Column(
+            "timezone",
+            ZONE,
+            "The zone, then daylight, prevailing or standard.",
+            "time_zone",
+            codes.TIME_ZONES,
+        ),
+        *_TERMS,
+        _PRODUCT,
+        _RATE_UNITS,
+        *_DELIVERY,
+        Column("transaction_quantity", NUMBER, "The amount sold, in the units of the price."),
+        Column("price", NUMBER, "The price, in rate_units."),
+        Column("standardized_quantity", NUMBER, "The amount in MWh or MW-months."),
+        Column("standardized_price", NUMBER, "The price in $/MWh or $/MW-month."),
+        Column("total_transmission_charge", NUMBER, "Dollars charged for transmission."),
+        Column("total_transaction_charge", NUMBER, "Dollars charged in all."),
+        FILING,
+        SOURCE_ROW,
+        Column("transaction_begin_utc", UTC_TIME, "Start of delivery in UTC.", None, indexed=True),
+        Column("transaction_end_utc", UTC_TIME, "End of delivery in UTC.", None, indexed=True),
+    ),
+)
+
+CONTRACTS = Table(
+    "core_ferceqr__contracts",
+    "One row for each product line of each contract.",
+    file="contracts",
+    dropped=("seller_history_name",),
+    columns=(
+        QUARTER,
+        SELLER,
+        Column("contract_unique_id", SERIAL, "The contract's id in its filing.", required=True),
+        _SELLER_NAME,
+        _CUSTOMER,
+        Column("contract_affiliate", FLAG, "Whether the buyer is the seller's affiliate."),
+        _TARIFF,
+        _AGREEMENT,
+        Column("contract_execution_date", DATE, "When the contract was signed."),
+        Column("commencement_date_of_contract_term", DATE, "When these terms took effect."),
+        Column("contract_termination_date", DATE, "When the contract is due to end."),
+        Column("actual_termination_date", DATE, "When the contract did end."),
+        Column("extension_provision_description", TEXT, "How the contract may be extended."),
+        *_TERMS,
+        Column("product_type_name", CODE, "The basis of the rate.", allowed=codes.PRODUCT_TYPES),
+        _PRODUCT,
+        Column("quantity", NUMBER, "The amount contracted, in units."),
+        Column("units", CODE, "The units of the quantity.", allowed=codes.UNITS),
+        Column("rate", NUMBER, "The price, in rate_units."),
+        Column("rate_minimum", NUMBER, "The lowest price allowed."),
+        Column("rate_maximum", NUMBER, "The highest price allowed."),
+        Column("rate_description", TEXT, "The price in words."),
+        _RATE_UNITS,
+        Column("point_of_receipt_balancing_authority", TEXT, "The authority received in, or HUB."),
+        Column("point_of_receipt_specific_location", TEXT, "The node or hub received at."),
+        *_DELIVERY,
+        Column("begin_date", TIME, "When this product line starts, local."),
+        Column("end_date", TIME, "When this product line ends, local."),
+        FILING,
+        SOURCE_ROW,
+    ),
+)
+
+IDENTITY = Table(
+    "core_ferceqr__quarterly_identity",
+    "One row for each contact of a seller or its filing agent.",
+    file="ident",
+    dropped=("filing_quarter",),
+    columns=(
+        QUARTER,
+        Column("company_id_ferc", TEXT, "FERC's id for this row's company.", "company_identifier"),
+        _FILER,
+        Column("company_name", TEXT, "The company's name."),
+        *(
+            Column(f"contact_{part}", TEXT, f"The contact's {part.replace('_', ' ')}.")
+            for part in (
+                "name",
+                "title",
+                "address",
+                "city",
+                "state",
+                "zip",
+                "country_name",
+                "phone",
+                "email",
+            )
+        ),
+        Column(
+            "transactions_reported_to_index_price_publishers",
+            FLAG,
+            "Whether it reports to a price index.",
+        ),
+        FILING,
+        SOURCE_ROW,
+    ),
+)
+
+INDEX_PUB = Table(
+    "core_ferceqr__quarterly_index_pub",
+    "One row for each price index that a seller reports to.",
+    file="index_pub",
+    columns=(
+        QUARTER,
+        replace(SELLER, name="company_id_ferc"),
+        _FILER,
+        _SELLER_NAME,
+        Column(
+            "index_price_publisher_name",
+            CODE,
+            "The publisher of the index.",
+            "index_price_publishers_to_which_sales_transactions_have_been_reported",
+            codes.PUBLISHERS,
+        ),
+        Column("transactions_reported", TEXT, "Which sales are reported."),
+        FILING,
+        SOURCE_ROW,
+    ),
+)
+
+CORE = (IDENTITY, CONTRACTS, TRANSACTIONS, INDEX_PUB)
+
+ERRORS = Table(
+    "raw_ferceqr__extract_errors",
+    "One row for each file, line or value that did not load as filed.",
+    (
+        QUARTER,
+        FILING,
+        Column("file_name", TEXT, "The CSV's name in the filing."),
+        Column("table_name", TEXT, "The table that the CSV feeds."),
+        replace(SOURCE_ROW, description="The record's number; NULL for a title or a whole file."),
+        Column("column_name", TEXT, "The column, when one value was nulled."),
+        Column("error_type", TEXT, "Why it did not load as filed."),
+        Column("outcome", TEXT, "rejected for a line, nulled for one value, or repaired."),
+        Column("csv_line", SERIAL, "The record as filed."),
+    ),
+)
+
+FILINGS = Table(
+    "ferceqr__filings",
+    "One row for each zip in a quarter's archive.",
+    (
+        QUARTER,
+        FILING,
+        SELLER,
+        _SELLER_NAME,
+        Column("status", TEXT, "loaded, salvaged, corrupt, superseded or excluded."),
+        Column("superseded_by", TEXT, "The seller's later filing, which replaces this one."),
+        Column("bytes", COUNT, "The size of the zip."),
+        Column("crc32", COUNT, "The CRC of the zip."),
+        *(
+            column
+            for file in (table.file for table in CORE)
+            for column in (
+                Column(f"has_{file}", FLAG, f"Whether its {file} file was read."),
+                Column(f"{file}_records", COUNT, f"Records counted in its {file} file."),
+                Column(f"{file}_rows", COUNT, f"Rows read from its {file} file."),
+            )
+        ),
+        Column("clock_change_rows", COUNT, "Sales with an ambiguous or skipped local time."),
+        Column("unknown_codes", COUNT, "Code values outside FERC's dictionary, kept as filed."),
+        Column("warnings", TEXT, "What was odd about the filing, one remark a line."),
+    ),
+)
+
+RAW = {
+    table.file: Table(
+        f"raw_ferceqr__{table.file}",
+        f"The {table.file} files as filed text.",
+        (
+            QUARTER,
+            SELLER,
+            *(Column(header, TEXT, "As filed.") for header in table.headers),
+            Column("other_columns", TEXT, "Unexpected columns, as a JSON object.", None),
+            FILING,
+            SOURCE_ROW,
+        ),
+    )
+    for table in CORE
+}
+
+PUBLISHED = {table.name: table for table in (*CORE, FILINGS, ERRORS, *RAW.values())}
+
+# Raise this when the same archive would give other rows or scans for a reason that the
+# declarations above do not show. Quarters built under other rules are then owed again.
+_REVISION = 1
+_DECLARED = [
+    (c.name, c.filed_as, c.kind.sql_type, "".join((c.kind.rule or "").split()), sorted(c.allowed))
+    for table in PUBLISHED.values()
+    for c in table.columns
+]
+RULES = hashlib.sha256(repr((_REVISION, _DECLARED)).encode()).hexdigest()[:12]

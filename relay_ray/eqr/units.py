@@ -1,0 +1,98 @@
+"""The units of a quarterly build: their specs, and entry points that import their code late.
+
+The driver names these functions without paying for Arrow, Polars or dbt.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from relay_ray.compute import Worker
+from relay_ray.eqr.results import SellerChange, Validation
+from relay_ray.eqr.state import Files, Filing, Receipt
+from relay_ray.eqr.zips import Member
+from relay_ray.storage import Store
+
+
+def unread_filing(member: Member) -> Filing:
+    return Filing(id=PurePosixPath(member.base_name).stem, crc=member.crc, bytes=member.size)
+
+
+@dataclass(frozen=True)
+class HashSpec:
+    store: Store
+    path: str
+    bytes: int
+
+
+@dataclass(frozen=True)
+class ExtractSpec:
+    home: Store
+    quarter: str
+    store: Store
+    path: str
+    members: tuple[Member, ...]
+    keep_raw: bool
+
+
+@dataclass(frozen=True)
+class DropSpec:
+    home: Store
+    quarter: str
+    files: Files
+    filing_ids: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Side:
+    """A filing, and files that hold its rows among others."""
+
+    filing: Filing
+    files: Files
+
+
+@dataclass(frozen=True)
+class CompareSpec:
+    home: Store
+    quarter: str
+    pairs: tuple[tuple[Side | None, Side | None], ...]
+
+
+@dataclass(frozen=True)
+class ValidateSpec:
+    home: Store
+    quarter: str
+    manifest: str
+    parts: tuple[Files, ...]
+    keep_raw: bool
+
+
+def verify(spec: HashSpec, worker: Worker) -> str:
+    digest = hashlib.md5(usedforsecurity=False)
+    for piece in spec.store.stream(spec.path, 0, spec.bytes):
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def extract(spec: ExtractSpec, worker: Worker) -> Receipt:
+    from relay_ray.eqr.extract import extract
+
+    return extract(spec, worker)
+
+
+def rewrite(spec: DropSpec, worker: Worker) -> Files:
+    from relay_ray.eqr.parts import drop_filings
+
+    return drop_filings(spec, worker)
+
+
+def compare(spec: CompareSpec, worker: Worker) -> list[SellerChange]:
+    from relay_ray.eqr.compare import compare
+
+    return compare(spec, worker)
+
+
+def validate(spec: ValidateSpec, worker: Worker) -> tuple[Files, Validation]:
+    from relay_ray.eqr.validate import validate
+
+    return validate(spec, worker)

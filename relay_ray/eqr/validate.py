@@ -1,0 +1,114 @@
+"""The unit that completes a quarter with its filings table, and has dbt judge the whole."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+import pyarrow as pa
+
+from relay_ray.compute import Worker
+from relay_ray.eqr.kinds import SERIAL, TEXT
+from relay_ray.eqr.parquet import FILLED, TableFile
+from relay_ray.eqr.parts import store_files
+from relay_ray.eqr.quarters import start_of, step
+from relay_ray.eqr.results import Rule, Validation
+from relay_ray.eqr.state import SCAN, Counts, Files, Filing, Manifest
+from relay_ray.eqr.tables import CORE, ERRORS, FILINGS, PUBLISHED, RAW, TRANSACTIONS
+from relay_ray.eqr.units import ValidateSpec
+from relay_ray.storage import read_parquet_sql
+from relay_ray.warehouse.dbt import DuckDBTarget, run_dbt
+
+
+def validate(spec: ValidateSpec, worker: Worker) -> tuple[Files, Validation]:
+    with TemporaryDirectory(dir=worker.scratch) as name:
+        folder = Path(name)
+        part_zero = _complete(spec, worker, folder)
+        urls: dict[str, list[str]] = {}
+        for files in (part_zero, *spec.parts):
+            for table, file in files.items():
+                urls.setdefault(table, []).append(spec.home.url(file.path))
+        target = DuckDBTarget(folder / "quarter.duckdb", worker.duckdb_config)
+        with duckdb.connect(target.path, config={**target.config}) as db:
+            spec.home.attach(db)
+            _load_sources(db, urls, spec.quarter)
+            tests = run_dbt("eqr", target, folder)
+            return part_zero, Validation(rules=_rules(db), tests=tests, rejects=_rejects(db))
+
+
+def _complete(spec: ValidateSpec, worker: Worker, folder: Path) -> Files:
+    """The filings table, and an empty file for each table that would otherwise have none."""
+    filings = Manifest.model_validate_json(spec.home.read(spec.manifest)).filings
+    listing = TableFile(FILINGS, folder)
+    listing.write(pa.Table.from_pylist([_row(f, spec.quarter) for f in filings], listing.schema))
+    tables = [*CORE, ERRORS, *(RAW.values() if spec.keep_raw else ())]
+    empty = [TableFile(t, folder) for t in tables if not any(t.name in part for part in spec.parts)]
+    return store_files([listing, *empty], spec.home, spec.quarter, worker)
+
+
+def _row(filing: Filing, quarter: str) -> dict[str, object]:
+    row: dict[str, object] = {
+        "year_quarter": quarter,
+        "filing_id": filing.id,
+        "seller_company_id_ferc": filing.seller,
+        "seller_company_name": filing.seller_name,
+        "status": filing.status,
+        "superseded_by": filing.superseded_by,
+        "bytes": filing.bytes,
+        "crc32": filing.crc,
+        "clock_change_rows": filing.clock_change_rows,
+        "unknown_codes": filing.unknown_codes,
+        "warnings": "\n".join(filing.warnings) or None,
+    }
+    for kind in (table.file for table in CORE):
+        counts = filing.files.get(kind) or Counts()
+        row[f"has_{kind}"] = kind in filing.files
+        row[f"{kind}_records"], row[f"{kind}_rows"] = counts.records, counts.rows
+    return row
+
+
+def _load_sources(db: duckdb.DuckDBPyConnection, urls: dict[str, list[str]], quarter: str) -> None:
+    """Transactions come as their scans, and every table's columns as its files' footers."""
+    for name in (SCAN, FILINGS.name, *(table.name for table in CORE if table is not TRANSACTIONS)):
+        db.execute(f"CREATE TABLE {name} AS FROM {read_parquet_sql(urls[name])}")
+    errors = read_parquet_sql(urls[ERRORS.name])
+    db.execute(f"CREATE TABLE {ERRORS.name} AS SELECT * EXCLUDE csv_line FROM {errors}")
+    end = start_of(step(quarter, 1)).date()
+    db.execute(
+        "CREATE TABLE quarter AS SELECT ? AS first_day, ? AS next_day",
+        [start_of(quarter).date(), end],
+    )
+    tables = [PUBLISHED[name] for name in urls if name in PUBLISHED]
+    declared = [
+        {
+            "table_name": table.name,
+            "column_name": column.name,
+            "sql_type": column.kind.sql_type,
+            "is_required": column.required,
+            "is_typed": column.kind not in (TEXT, SERIAL) and not column.kind.is_code,
+        }
+        for table in tables
+        for column in table.columns
+    ]
+    db.from_arrow(pa.Table.from_pylist(declared)).create("declared_columns")
+    db.execute(
+        """CREATE TABLE stored_columns AS
+        SELECT file_name, parse_filename(file_name, true) AS table_name, name AS column_name,
+            duckdb_type AS sql_type, (decode(value) ->> name)::BIGINT AS filled
+        FROM parquet_schema($files)
+        LEFT JOIN (FROM parquet_kv_metadata($files) WHERE decode(key) = $key) USING (file_name)
+        WHERE type IS NOT NULL""",
+        {"files": [url for table in tables for url in urls[table.name]], "key": FILLED},
+    )
+
+
+def _rules(db: duckdb.DuckDBPyConnection) -> list[Rule]:
+    verdicts = db.sql("FROM eqr_verdicts ORDER BY name").to_arrow_table().to_pylist()
+    return [Rule(**verdict) for verdict in verdicts]
+
+
+def _rejects(db: duckdb.DuckDBPyConnection) -> dict[str, dict[str, int]]:
+    rejects: dict[str, dict[str, int]] = {}
+    query = f"SELECT outcome, error_type, count(*) FROM {ERRORS.name} GROUP BY ALL ORDER BY ALL"
+    for outcome, reason, count in db.sql(query).fetchall():
+        rejects.setdefault(outcome, {})[reason] = count
+    return rejects
