@@ -1,0 +1,38 @@
+"""What `plan analytics` and `run analytics` return."""
+
+from pydantic import BaseModel
+
+from relay_ray.results import Check, Result
+
+
+class QuarterWork(BaseModel):
+    quarter: str
+    marts: list[str]
+    reasons: list[str]
+    rows_to_scan: int
+    """Transactions that have to be read. The rest were summed by an earlier run."""
+
+
+class QuarterMarts(QuarterWork):
+    built: bool = False
+    rows: dict[str, int] = {}
+    """Written, by mart."""
+    checks: list[Check] = []
+    worker_seconds: float = 0
+
+
+class Outlook(Result):
+    up_to_date: list[str] = []
+    """The quarters that need no work."""
+    backfills: list[str] = []
+    """The commands that fetch the CAISO prices which the hub premium lacks."""
+
+
+class AnalyticsPlan(Outlook):
+    quarters: list[QuarterWork] = []
+
+
+class AnalyticsRun(Outlook):
+    quarters: list[QuarterMarts] = []
+    snapshot: int | None = None
+    peak_worker_bytes: int = 0
