@@ -1,0 +1,75 @@
+"""The result of a query: an Arrow table, and its rows as JSON values."""
+
+import math
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import JsonValue, PrivateAttr, computed_field
+
+from relay_ray.errors import Code, RelayError
+from relay_ray.results import Result
+
+if TYPE_CHECKING:
+    import polars as pl
+    import pyarrow as pa
+
+
+class Answer(Result):
+    columns: list[str]
+    types: list[str]
+    """Each column's SQL type."""
+    row_count: int
+    """The rows returned, or written to `output`."""
+    truncated: bool = False
+    """Whether the limit left rows out."""
+    output: str | None = None
+    _table: "pa.Table" = PrivateAttr(None)
+
+    def holding(self, table: "pa.Table") -> Self:
+        self._table = table
+        return self
+
+    @computed_field(repr=False)  # type: ignore[prop-decorator]
+    @cached_property
+    def rows(self) -> list[list[JsonValue]]:
+        """Empty when the rows went to `output`."""
+        try:
+            columns = [column.to_pylist() for column in self._table or ()]
+        except (OverflowError, ValueError):
+            message = "A time in the answer lies outside the years 1 to 9999."
+            raise RelayError(Code.QUERY_FAILED, message, "query", "Cast it to VARCHAR.") from None
+        return [[_plain(value) for value in row] for row in zip(*columns, strict=True)]
+
+    def to_arrow(self) -> "pa.Table":
+        if self._table is None:
+            message, hint = "The rows were written to this file.", "Read it, or leave out `output`."
+            raise RelayError(Code.CONFIG_INVALID, message, str(self.output), hint)
+        return self._table
+
+    def to_polars(self) -> "pl.DataFrame":
+        import polars as pl
+
+        return pl.DataFrame(self.to_arrow())
+
+
+def _plain(value: Any) -> JsonValue:
+    match value:
+        case None | int() | str():
+            return value
+        case float():
+            return value if math.isfinite(value) else None
+        case Decimal():
+            return int(value) if value.as_tuple().exponent == 0 else float(value)
+        case datetime() | date() | time():
+            return value.isoformat().replace("+00:00", "Z")
+        case bytes():
+            return value.hex()
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+        case tuple(months=months, days=days, nanoseconds=nanoseconds):  # type: ignore[misc]
+            return f"P{months}M{days}DT{Decimal(nanoseconds) / 10**9:f}S"
+        case list() | tuple():
+            return [_plain(item) for item in value]
+    return str(value)

@@ -1,0 +1,89 @@
+"""The operations that span every flow: describe, status and gc."""
+
+from datetime import timedelta
+from importlib.metadata import version
+
+from relay_ray.analytics import flow as analytics
+from relay_ray.context import Context
+from relay_ray.eqr import flow as eqr
+from relay_ray.errors import Code, Problem, RelayError
+from relay_ray.grid import flow as grid
+from relay_ray.operations import runs
+from relay_ray.operations.results import (
+    DatasetReport,
+    Description,
+    LastRun,
+    Source,
+    Status,
+    Sweep,
+    TableDescription,
+)
+from relay_ray.operations.synthetic import is_synthetic
+from relay_ray.operations.tables import all_tables
+from relay_ray.results import DatasetStatus
+from relay_ray.warehouse import marts
+
+FLOWS = {
+    "quarterly": "FERC EQR archives to validated, published Parquet",
+    "hourly": "CAISO, ERCOT and EIA-930 to a revision-aware warehouse and its marts",
+    "analytics": "The EQR tables to marts of prices, contracts and sellers",
+}
+SOURCES = {
+    "ferceqr": "FERC Electric Quarterly Reports: wholesale contracts and sales",
+    "caiso": "California ISO day-ahead and real-time prices",
+    "ercot": "ERCOT day-ahead and real-time settlement point prices",
+    "eia930": "EIA-930 hourly demand and generation by fuel",
+}
+
+
+def describe() -> Description:
+    return Description(
+        version=version("relay-ray"),
+        flows=FLOWS,
+        sources=SOURCES,
+        datasets=[*eqr.datasets(), *grid.datasets()],
+        tables=all_tables(),
+    )
+
+
+def describe_table(name: str) -> TableDescription:
+    for table in all_tables():
+        if table.name == name.lower():
+            return TableDescription(**dict(table))
+    hint = "`relay describe` lists them."
+    raise RelayError(Code.CONFIG_INVALID, "There is no such table.", name, hint)
+
+
+def status(context: Context, source: Source | None = None, *, check: bool = False) -> Status:
+    home = context.home
+    found = [d for d in (*eqr.status(context), *grid.status(context)) if source in (None, d.source)]
+    stored, last_runs = runs.stored_runs(home), {}
+    for name in {dataset.source for dataset in found}:
+        if run := runs.newest(stored, (name, runs.flow_of(name))):
+            last_runs[name] = LastRun.model_validate(run.summary(home), from_attributes=True)
+    return Status(
+        errors=[_stale(dataset) for dataset in found if check and dataset.stale],
+        home=home.root,
+        now=context.settings.clock(),
+        synthetic=is_synthetic(home),
+        datasets=[DatasetReport(**dict(d), last_run=last_runs.get(d.source)) for d in found],
+    )
+
+
+def _stale(dataset: DatasetStatus) -> Problem:
+    mark = dataset.watermark
+    return Problem(
+        code=Code.QUALITY_FAILED,
+        message=f"It ends at {mark:%Y-%m-%d %H:%M} UTC." if mark else "It has no data.",
+        input=f"{dataset.source}.{dataset.dataset}",
+        hint=f"Run `relay run {runs.flow_of(dataset.source)}`.",
+    )
+
+
+def gc(context: Context, keep_days: int | None, *, dry_run: bool) -> Sweep:
+    since = None if keep_days is None else context.settings.clock() - timedelta(days=keep_days)
+    # Taking a lock would create a home at a mistyped path.
+    absent = context.home.is_local and not context.home.exists()
+    sweeps = () if absent else (eqr.gc, grid.gc, marts.gc, analytics.gc, runs.gc)
+    areas = [area for sweep in sweeps for area in sweep(context, since, dry_run)]
+    return Sweep(dry_run=dry_run, keep_since=since, areas=areas)

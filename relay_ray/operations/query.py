@@ -1,0 +1,110 @@
+"""Read-only SQL over the home, answered in memory or streamed to a file."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import PurePosixPath
+
+from duckdb import DuckDBPyRelation
+from duckdb.sqltypes import DuckDBPyType
+
+from relay_ray.context import Context
+from relay_ray.operations.answer import Answer
+from relay_ray.operations.outputs import output_store
+from relay_ray.operations.sandbox import Sandbox, sandbox
+from relay_ray.storage import sql_text
+
+FORMATS = {".csv": "FORMAT csv, HEADER", ".parquet": "FORMAT parquet, COMPRESSION zstd"}
+FORMULA = r"\s*[=+\-@]|[\t\r]"
+TIMES = {
+    "timestamp with time zone": "replace(replace({}::VARCHAR, ' ', 'T'), '+00', 'Z')",
+    "timestamp": "replace({}::VARCHAR, ' ', 'T')",
+}
+# Arrow carries these as bytes that only DuckDB can read.
+OPAQUE = ("variant", "bignum", "bit")
+
+
+@dataclass(frozen=True)
+class Query:
+    sql: str
+    as_of: datetime | None = None
+    limit: int | None = None
+    timeout: float | None = None
+
+
+def answer(context: Context, query: Query) -> Answer:
+    with sandbox(context, query.sql, query.as_of, query.timeout) as box:
+        relation = _relation(box, query.sql)
+        if query.limit is not None:
+            relation = relation.limit(query.limit + 1)
+        table = relation.to_arrow_table()
+        types = [str(kind) for kind in relation.types]
+    kept = table.slice(0, query.limit)
+    return Answer(
+        columns=kept.column_names,
+        types=types,
+        row_count=len(kept),
+        truncated=len(table) > len(kept),
+    ).holding(kept)
+
+
+def export(context: Context, query: Query, output: str) -> Answer:
+    """The file appears whole or not at all."""
+    target = output_store(context, output, *FORMATS)
+    suffix = PurePosixPath(target.root).suffix.lower()
+    with sandbox(context, query.sql, query.as_of, query.timeout) as box:
+        relation = _relation(box, query.sql)
+        columns, types = relation.columns, [str(kind) for kind in relation.types]
+        if query.limit is not None:
+            relation = relation.limit(query.limit)
+        (_for_spreadsheets(relation) if suffix == ".csv" else relation).create_view("__answer")
+        file = box.scratch / "answer"
+        copy = f"COPY __answer TO {sql_text(str(file))} ({FORMATS[suffix]})"
+        [(count,)] = box.db.execute(copy).fetchall()
+        target.put("", file)
+    return Answer(columns=columns, types=types, row_count=count, output=target.root)
+
+
+def _relation(box: Sandbox, sql: str) -> DuckDBPyRelation:
+    """The projection also gives columns of one name distinct names."""
+    relation = box.db.sql(sql)
+    return relation.project(
+        ", ".join(
+            f"#{n}{'::VARCHAR' * (kind.id in OPAQUE)} AS {_quoted(name)}"
+            for n, (name, kind) in enumerate(
+                zip(_distinct(relation.columns), relation.types, strict=True), 1
+            )
+        )
+    )
+
+
+def _distinct(names: list[str]) -> list[str]:
+    taken: dict[str, str] = {}
+    for name in names:
+        unique, n = name, 0
+        while unique.lower() in taken:
+            unique = f"{name}_{(n := n + 1)}"
+        taken[unique.lower()] = unique
+    return list(taken.values())
+
+
+def _for_spreadsheets(relation: DuckDBPyRelation) -> DuckDBPyRelation:
+    cells = []
+    for name, kind in zip(relation.columns, relation.types, strict=True):
+        header = f"'{name}" if re.match(FORMULA, name) else name
+        cells.append(f"{_cell(_quoted(name), kind)} AS {_quoted(header)}")
+    return relation.project(", ".join(cells))
+
+
+def _cell(column: str, kind: DuckDBPyType) -> str:
+    """An apostrophe goes before text that a spreadsheet would run. A signed number is safe."""
+    if kind.id not in ("varchar", "enum", "blob", "union"):
+        return TIMES.get(kind.id, "{}").format(column)
+    text = f"{column}::VARCHAR"
+    runs = f"regexp_matches({text}, '^(?:{FORMULA})')"
+    is_number = rf"regexp_full_match({text}, '[+-]\d+\.?\d*')"
+    return f"CASE WHEN {runs} AND NOT {is_number} THEN '''' || {text} ELSE {text} END"
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

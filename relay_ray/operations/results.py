@@ -1,0 +1,110 @@
+"""What the operations that span flows return."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, JsonValue
+
+from relay_ray.analytics.results import AnalyticsPlan, AnalyticsRun
+from relay_ray.eqr.results import EqrChanges, QuarterlyPlan, QuarterlyRun
+from relay_ray.grid.results import GridChanges, GridPlan, GridRun
+from relay_ray.results import DatasetInfo, DatasetStatus, Garbage, Result, TableInfo
+
+Flow = Literal["quarterly", "hourly", "analytics"]
+GridSource = Literal["caiso", "ercot", "eia930"]
+Source = Literal["ferceqr", GridSource]
+RUN_FORMAT = 1
+
+
+class RunSummary(Result):
+    """What every stored run has, whatever its flow."""
+
+    version: int = RUN_FORMAT
+    run_id: str
+    flow: Flow
+    command: str
+    """As in `run hourly` or `backfill caiso`."""
+    started_at: datetime
+    """By the real clock, whatever `--now` says."""
+    seconds: float | None = None
+    """None while the run is under way, and for good if it was killed."""
+    stages: dict[str, float] = {}
+    """Wall-clock seconds by stage."""
+
+
+class QuarterlyRecord(QuarterlyRun, RunSummary):
+    flow: Literal["quarterly"]
+
+
+class GridRecord(GridRun, RunSummary):
+    flow: Literal["hourly"]
+
+
+class AnalyticsRecord(AnalyticsRun, RunSummary):
+    flow: Literal["analytics"]
+
+
+Plan = QuarterlyPlan | GridPlan | AnalyticsPlan
+Record = QuarterlyRecord | GridRecord | AnalyticsRecord
+Changes = EqrChanges | GridChanges
+
+
+class Runs(Result):
+    runs: list[RunSummary]
+    """Newest first."""
+    total: int
+
+
+class Description(Result):
+    version: str
+    flows: dict[str, str]
+    sources: dict[str, str]
+    datasets: list[DatasetInfo]
+    tables: list[TableInfo]
+
+
+class TableDescription(Result, TableInfo):
+    pass
+
+
+class LastRun(BaseModel):
+    run_id: str
+    command: str
+    started_at: datetime
+    seconds: float | None
+    ok: bool
+
+
+class DatasetReport(DatasetStatus):
+    last_run: LastRun | None
+
+
+class Status(Result):
+    home: str
+    now: datetime
+    synthetic: bool
+    """Whether `relay demo` made this home."""
+    datasets: list[DatasetReport]
+
+
+class Sweep(Result):
+    dry_run: bool
+    keep_since: datetime | None
+    areas: list[Garbage]
+
+
+class Report(Result):
+    path: str
+    bytes: int
+
+
+class Demo(Result):
+    home: str
+    synthetic: Literal[True] = True
+    runs: list[RunSummary]
+    refiled: EqrChanges
+    restated: GridChanges
+    sql: str
+    columns: list[str]
+    rows: list[list[JsonValue]]
+    report: str

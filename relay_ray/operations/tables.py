@@ -1,0 +1,58 @@
+"""Every table that SQL can name, and the views behind those that a query does name."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from relay_ray.analytics import flow as analytics
+from relay_ray.context import Context
+from relay_ray.eqr import flow as eqr
+from relay_ray.errors import Code, RelayError
+from relay_ray.grid import flow as grid
+from relay_ray.results import TableInfo
+from relay_ray.storage import Store, View
+from relay_ray.warehouse import marts
+
+
+@dataclass(frozen=True)
+class Area:
+    tables: Callable[[], list[TableInfo]]
+    views: Callable[[Store, datetime | None, datetime], list[View]]
+    has_history: bool
+
+
+AREAS = (
+    Area(eqr.tables, lambda home, as_of, now: eqr.views(home, as_of), has_history=True),
+    Area(grid.tables, lambda home, as_of, now: grid.views(home, as_of), has_history=True),
+    Area(marts.tables, marts.views, has_history=False),
+    Area(analytics.tables, lambda home, *_: analytics.views(home, None), has_history=False),
+)
+
+
+def all_tables() -> list[TableInfo]:
+    return [table for area in AREAS for table in area.tables()]
+
+
+def views_named(context: Context, names: Collection[str], as_of: datetime | None) -> list[View]:
+    """Reads the snapshot of an area only if one of its tables is named."""
+    views = []
+    for area in AREAS:
+        named = sorted(table.name for table in area.tables() if table.name in names)
+        if named and as_of and not area.has_history:
+            message = "A mart keeps no history, so it cannot be read as of a past time."
+            hint = "Leave out --as-of, or query the tables that the mart is built from."
+            raise RelayError(Code.CONFIG_INVALID, message, ", ".join(named), hint)
+        if named:
+            views += _needed(area.views(context.home, as_of, context.settings.clock()), set(named))
+    return views
+
+
+def _needed(views: list[View], names: set[str]) -> list[View]:
+    """A view may name earlier ones."""
+    needed: list[View] = []
+    for view in reversed(views):
+        mention = re.compile(rf"(?:FROM|JOIN) {view.name}\b")
+        if view.name in names or any(mention.search(later.sql) for later in needed):
+            needed.insert(0, view)
+    return needed

@@ -1,0 +1,236 @@
+"""The Python API. Each method is also the declaration of a CLI command and of an MCP tool."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypedDict, Unpack
+
+from pydantic import BeforeValidator
+
+from relay_ray.context import Context, Progress
+from relay_ray.eqr.results import QuarterlyOptions
+from relay_ray.errors import Code, RelayError
+from relay_ray.operations import overview, runs, work
+from relay_ray.operations.answer import Answer
+from relay_ray.operations.results import (
+    Changes,
+    Demo,
+    Description,
+    Flow,
+    GridSource,
+    Plan,
+    Record,
+    Report,
+    Runs,
+    Source,
+    Status,
+    Sweep,
+    TableDescription,
+)
+from relay_ray.operations.synthetic import refuse_if_synthetic
+from relay_ray.operations.times import Time, optional_time
+from relay_ray.settings import Settings, load_settings
+from relay_ray.surfaces.commands import Location, about, command
+
+__all__ = ["Relay", "RelayError"]
+
+DEMO_HOME = "./relay-demo"
+Url = str | Path
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, Url) else value)
+FlowName = Annotated[Flow, about("quarterly (EQR), hourly (grid) or analytics (EQR marts).")]
+SourceName = Annotated[Source, about("The source.")]
+Limit = Annotated[int, about("The most entries to list.", ge=0, le=10**9)]
+
+
+class QuarterlyFlags(TypedDict, total=False):
+    archive: Annotated[
+        Url,
+        Location,
+        about("An EQR zip, a folder of them, or `ferc`. Default: where each was last read from."),
+    ]
+    checksums: Annotated[
+        Url,
+        Location,
+        about("Frictionless metadata. Default: datapackage.json beside the archives."),
+    ]
+    quarter: Annotated[
+        Sequence[str], OneOrMore, about("A quarter such as 2024q1; repeatable. Default: all found.")
+    ]
+    publish_to: Annotated[
+        Url, Location, about("Where the Parquet is published. Default: HOME/published/ferceqr.")
+    ]
+    exclude_filing: Annotated[
+        Sequence[str], OneOrMore, about("A filing to leave out, on the record; repeatable.")
+    ]
+    keep_raw: Annotated[
+        bool | None,
+        about("Also keep every column as filed text. Default: as the quarter was built."),
+    ]
+    accept_edition: Annotated[bool, about("Accept an edition that loses or rolls back sellers.")]
+
+
+class Relay:
+    """One home, and every command as a method.
+
+    `settings` are those of `Settings`, and win over the environment and `.env`. A run returns its
+    stored result even when it failed, so check `ok`. Any other failure raises `RelayError`.
+    """
+
+    def __init__(
+        self,
+        home: Url | None = None,
+        *,
+        now: Time | None = None,
+        progress: Callable[[Progress], None] | None = None,
+        **settings: Any,
+    ) -> None:
+        if unknown := settings.keys() - Settings.model_fields.keys():
+            hint = f"Choose from {', '.join(Settings.model_fields)}."
+            raise RelayError(Code.CONFIG_INVALID, "There is no such setting.", min(unknown), hint)
+        self._named_home = None if home is None else str(home)
+        self._progress = progress or (lambda progress: None)
+        self.settings = load_settings(home=self._named_home, now=optional_time(now), **settings)
+
+    def __repr__(self) -> str:
+        return f"Relay({self.settings.home!r})"
+
+    def _context(self, *, new_data: bool = False) -> Context:
+        context = Context(self.settings, self._progress)
+        if new_data:
+            refuse_if_synthetic(context.home)
+        return context
+
+    @command(destructive=True)
+    def demo(self) -> Demo:
+        """Runs every flow on synthetic data, offline, in ./relay-demo unless a home is named."""
+        from relay_ray.surfaces.demo import run_demo
+
+        return run_demo(self._context(), self._named_home or DEMO_HOME)
+
+    @command(read_only=True)
+    def describe(
+        self, table: Annotated[str | None, about("A table whose columns to list.")] = None
+    ) -> Description | TableDescription:
+        """Lists the flows, sources, datasets and tables, with lags and retention."""
+        return overview.describe_table(table) if table else overview.describe()
+
+    @command(read_only=True, open_world=True)
+    def plan(self, flow: FlowName, **flags: Unpack[QuarterlyFlags]) -> Plan:
+        """Says exactly what `run` would do, and why. Changes nothing."""
+        return work.plan(self._context(), flow, _options(flags))
+
+    @command(is_run=True, open_world=True)
+    def run(self, flow: FlowName, **flags: Unpack[QuarterlyFlags]) -> Record:
+        """Does the work that a flow owes. What it replaces stays in the home as history."""
+        context = self._context(new_data=flow == "hourly" or "archive" in flags)
+        return work.run(context, flow, _options(flags))
+
+    @command(read_only=True)
+    def status(
+        self,
+        source: Annotated[Source | None, about("Default: all.")] = None,
+        *,
+        check: Annotated[bool, about("Fail if a dataset is stale.")] = False,
+    ) -> Status:
+        """Shows each dataset's rows, watermark, gaps, staleness and last run."""
+        return overview.status(self._context(), source, check=check)
+
+    @command(is_run=True, open_world=True)
+    def backfill(
+        self,
+        source: SourceName,
+        *,
+        start: Annotated[Time, about("The first UTC date or time, or for ferceqr quarter.")],
+        end: Annotated[Time, about("The end: a date or time is excluded, a quarter included.")],
+        missing_only: Annotated[bool, about("Ask only for what the home lacks.")] = False,
+        **flags: Unpack[QuarterlyFlags],
+    ) -> Record:
+        """Loads a source's history."""
+        period = work.Period(start, end, missing_only)
+        return work.backfill(self._context(new_data=True), source, period, _options(flags))
+
+    @command(is_run=True)
+    def reprocess(self, source: SourceName, **flags: Unpack[QuarterlyFlags]) -> Record:
+        """Parses what has landed again, with today's code and no network."""
+        return work.reprocess(self._context(new_data="archive" in flags), source, _options(flags))
+
+    @command(is_run=True)
+    def ingest(
+        self,
+        source: Annotated[GridSource, about("The source.")],
+        files: Annotated[Sequence[Url], OneOrMore, Location, about("As downloaded.", min_length=1)],
+        *,
+        fetched_at: Annotated[
+            Time | None, about("When they were downloaded. Default: the stamp in a name, or now.")
+        ] = None,
+    ) -> Record:
+        """Lands and merges grid files that you downloaded, every series in them."""
+        context = self._context(new_data=True)
+        return work.ingest(context, source, list(map(str, files)), optional_time(fetched_at))
+
+    @command(read_only=True)
+    def query(
+        self,
+        sql: Annotated[str, about("One SELECT, in DuckDB's SQL.")],
+        *,
+        as_of: Annotated[Time | None, about("Read the data as it was known at this time.")] = None,
+        limit: Annotated[int | None, about("The most rows.", ge=0, le=10**15)] = None,
+        timeout: Annotated[float | None, about("The most seconds.", gt=0, le=10**6)] = None,
+        output: Annotated[Url | None, Location, about("A .csv or .parquet file to write.")] = None,
+    ) -> Answer:
+        """Runs read-only SQL over the tables that `describe` lists."""
+        from relay_ray.operations.query import Query, answer, export
+
+        context, query = self._context(), Query(sql, optional_time(as_of), limit, timeout)
+        return answer(context, query) if output is None else export(context, query, str(output))
+
+    @command(read_only=True)
+    def changes(
+        self,
+        source: SourceName,
+        *,
+        since: Annotated[Time | None, about("Only what became known from this time on.")] = None,
+        limit: Limit = 50,
+    ) -> Changes:
+        """Shows what was restated or refiled, newest first."""
+        return work.changes(self._context(), source, optional_time(since), limit)
+
+    @command(read_only=True)
+    def runs(
+        self,
+        run_id: Annotated[str | None, about("A run whose whole result to show.")] = None,
+        *,
+        limit: Limit = 20,
+    ) -> Runs | Record:
+        """Lists the stored runs, newest first, or shows one."""
+        home = self._context().home
+        return runs.find_run(home, run_id) if run_id else runs.list_runs(home, limit)
+
+    @command()
+    def report(
+        self,
+        *,
+        output: Annotated[Url | None, Location, about("Default: HOME/report.html.")] = None,
+    ) -> Report:
+        """Writes one HTML file, which opens offline, on the state of the home and its data."""
+        from relay_ray.surfaces.report import write_report
+
+        return write_report(self._context(), None if output is None else str(output))
+
+    @command(destructive=True)
+    def gc(
+        self,
+        *,
+        dry_run: Annotated[bool, about("Only say what would be removed.")] = False,
+        keep_days: Annotated[
+            int | None, about("Also remove history and runs older than this.", ge=0, le=36500)
+        ] = None,
+    ) -> Sweep:
+        """Removes the files that nothing refers to. History stays unless told otherwise."""
+        return overview.gc(self._context(), keep_days, dry_run=dry_run)
+
+
+def _options(flags: QuarterlyFlags) -> QuarterlyOptions:
+    plural = {"quarter": "quarters", "exclude_filing": "exclude_filings"}
+    return QuarterlyOptions.model_validate(
+        {plural.get(name, name): str(v) if isinstance(v, Path) else v for name, v in flags.items()}
+    )

@@ -1,0 +1,196 @@
+"""Any result as text: the result itself on stdout, its warnings and errors on stderr."""
+
+import json
+import shlex
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pydantic import JsonValue
+
+from relay_ray.analytics.results import AnalyticsPlan, AnalyticsRun
+from relay_ray.eqr.results import EqrChanges, QuarterlyPlan, QuarterlyRun
+from relay_ray.grid.results import DatasetGap, GridChanges, GridPlan, GridRun
+from relay_ray.operations.answer import Answer
+from relay_ray.operations.results import (
+    Demo,
+    Description,
+    Report,
+    Runs,
+    RunSummary,
+    Status,
+    Sweep,
+    TableDescription,
+)
+from relay_ray.results import Result
+from relay_ray.surfaces import text_flows as flows
+from relay_ray.surfaces.page import LONGEST_LIST, Figure, Page
+from relay_ray.surfaces.wording import count, duration, freshness, outcome, size, timings, when
+
+
+def show(result: Result) -> None:
+    page = Page()
+    for kind in type(result).__mro__:
+        if kind in RENDERERS:
+            RENDERERS[kind](page, result)
+    aside = Page(stderr=True)
+    for warning in result.warnings[:LONGEST_LIST]:
+        aside.say(warning, "yellow", label="warning: ")
+    aside.more(len(result.warnings) - LONGEST_LIST)
+    for error in result.errors[:LONGEST_LIST]:
+        first, *rest = f"{error.input}: {error.message}".splitlines()
+        aside.say(first, "bold red", label=f"{error.code}: ")
+        for line in (*rest, error.hint):
+            aside.say(f"  {line}")
+    aside.more(len(result.errors) - LONGEST_LIST)
+
+
+def _description(page: Page, found: Description) -> None:
+    page.say(f"relay-ray {found.version}", "bold")
+    page.say()
+    page.table(("Flow", "Does"), found.flows.items())
+    page.say()
+    page.table(("Source", "Is"), found.sources.items())
+    page.say()
+    page.table(
+        ("Dataset", "Interval", "Lag", "Retention"),
+        ((f"{d.source}.{d.dataset}", d.interval, d.lag, d.retention) for d in found.datasets),
+    )
+    page.say()
+    page.table(("Table", "Holds"), ((table.name, table.description) for table in found.tables))
+    page.say("`relay describe TABLE` lists a table's columns.", "dim")
+
+
+def _table(page: Page, table: TableDescription) -> None:
+    page.say(table.description, "bold", label=f"{table.name}: ")
+    page.say()
+    page.table(("Column", "Type"), table.columns.items())
+
+
+def _status(page: Page, status: Status) -> None:
+    label = " (synthetic data)" if status.synthetic else ""
+    page.say(f"{status.home}{label} at {when(status.now)} UTC", "bold")
+    page.say()
+    page.table(
+        ("Dataset", "State", "Rows", "Through (UTC)", "Age", "Gaps", "Last run"),
+        (
+            (
+                *(f"{d.source}.{d.dataset}", freshness(d), d.rows, when(d.watermark)),
+                Figure(duration(d.staleness_hours * 3600) if d.staleness_hours else ""),
+                len(d.gaps),
+                f"{outcome(d.last_run)}, {when(d.last_run.started_at)}" if d.last_run else "never",
+            )
+            for d in status.datasets
+        ),
+    )
+    held = (dataset for dataset in status.datasets if dataset.watermark)
+    flows.gaps(
+        page,
+        [DatasetGap(**dict(g), source=d.source, dataset=d.dataset) for d in held for g in d.gaps],
+    )
+
+
+def _run(page: Page, run: RunSummary) -> None:
+    took = "" if run.seconds is None else f" in {duration(run.seconds)}"
+    stages = f" ({spent})" if (spent := timings(run.stages)) else ""
+    style = "green" if run.ok else "red"
+    page.say(f"{took}{stages}. Run id: {run.run_id}", style, label=f"{run.command}: {outcome(run)}")
+
+
+def _run_table(page: Page, runs: Sequence[RunSummary]) -> None:
+    page.table(
+        ("Run", "Command", "Outcome", "Took", "Started (UTC)"),
+        (
+            (r.run_id, r.command, outcome(r), Figure(duration(r.seconds)), when(r.started_at))
+            for r in runs
+        ),
+    )
+
+
+def _runs(page: Page, found: Runs) -> None:
+    _run_table(page, found.runs)
+    page.say(f"{len(found.runs):,} of {count(found.total, 'run')}.", "dim")
+
+
+def _sweep(page: Page, sweep: Sweep) -> None:
+    found = [area for area in sweep.areas if area.files or area.snapshots]
+    page.table(
+        ("Area", "Files", "Size", "Snapshots"),
+        ((area.area, area.files, Figure(size(area.bytes)), area.snapshots) for area in found),
+    )
+    files, freed = sum(area.files for area in found), sum(area.bytes for area in found)
+    verb = "Would remove" if sweep.dry_run else "Removed"
+    kept = (
+        f"History is kept from {when(sweep.keep_since)} UTC"
+        if sweep.keep_since
+        else "History is kept"
+    )
+    page.say(f"{verb} {count(files, 'file')} ({size(freed)}). {kept}.")
+
+
+def _cell(value: JsonValue) -> str:
+    """Numbers have no separators, since a year or an id is a number too."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        return Figure(f"{value:.15g}")
+    text = "NULL" if value is None else json.dumps(value, ensure_ascii=False)
+    return Figure(text) if type(value) is int else text
+
+
+def _rows(page: Page, found: Answer | Demo) -> None:
+    page.grid(found.columns, [[_cell(value) for value in row] for row in found.rows])
+
+
+def _answer(page: Page, answer: Answer) -> None:
+    rows = count(answer.row_count, "row")
+    if answer.output:
+        page.say(f"Wrote {rows} to {answer.output}")
+    elif answer.columns == ["explain_key", "explain_value"]:
+        for line in "\n".join(str(plan) for _, plan in answer.rows).splitlines():
+            page.say(line)
+    else:
+        _rows(page, answer)
+        more = f"The first {rows}; --limit or --output gives more."
+        page.say(more if answer.truncated else f"{rows}.", "dim")
+
+
+def _report(page: Page, report: Report) -> None:
+    page.say(f"Wrote {report.path} ({size(report.bytes)}).")
+
+
+def _demo(page: Page, demo: Demo) -> None:
+    page.heading(f"Runs, all on synthetic data, in {demo.home}")
+    _run_table(page, demo.runs)
+    page.heading("Sellers that refiled: relay changes ferceqr")
+    flows.eqr_changes(page, demo.refiled)
+    page.heading("A price that was restated: relay changes caiso")
+    flows.grid_changes(page, demo.restated)
+    page.heading("Bilateral prices against CAISO's day-ahead market: relay query")
+    for line in demo.sql.splitlines():
+        page.say(line, "cyan")
+    page.say()
+    _rows(page, demo)
+    page.say()
+    page.say(f"Add --home {shlex.quote(demo.home)} to any command to explore this synthetic home.")
+    page.say(demo.report, "bold", label="Open the report: ")
+
+
+RENDERERS: dict[type, Callable[[Page, Any], None]] = {
+    AnalyticsPlan: flows.analytics_plan,
+    AnalyticsRun: flows.analytics_run,
+    Answer: _answer,
+    Demo: _demo,
+    Description: _description,
+    EqrChanges: flows.eqr_changes,
+    GridChanges: flows.grid_changes,
+    GridPlan: flows.grid_plan,
+    GridRun: flows.grid_run,
+    QuarterlyPlan: flows.quarterly_plan,
+    QuarterlyRun: flows.quarterly_run,
+    Report: _report,
+    Runs: _runs,
+    RunSummary: _run,
+    Status: _status,
+    Sweep: _sweep,
+    TableDescription: _table,
+}
