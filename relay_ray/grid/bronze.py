@@ -1,18 +1,18 @@
 """Every payload as it arrived, immutable and named for its content, and the index of fetches."""
 
+import gzip
 import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 
 import polars as pl
-from isal import igzip
 
 from relay_ray.errors import Code, RelayError
 from relay_ray.grid import logs
 from relay_ray.grid.ledger import BRONZE, Ledger
 from relay_ray.grid.reading.archives import is_zip, members
-from relay_ray.grid.reading.tables import as_utf8, opening
+from relay_ray.grid.reading.tables import as_utf8
 from relay_ray.grid.session import redact
 from relay_ray.results import Garbage
 from relay_ray.storage import Store
@@ -36,7 +36,7 @@ class Fetch:
 
 
 def land(home: Store, source: str, name: str, body: bytes, fetched_at: datetime) -> Fetch:
-    if opening(body) in (b"{", b"["):
+    if not is_zip(body):
         body = _without_key(body)
     try:
         # OASIS writes the time of the request into each zip, so only the members can repeat.
@@ -45,25 +45,30 @@ def land(home: Store, source: str, name: str, body: bytes, fetched_at: datetime)
         if error.code == Code.LIMIT_EXCEEDED:
             raise
         contents = [body]
+    if is_zip(body) and any(_without_key(data) != data for data in contents):
+        message, hint = "The zip holds an API key, so it was not stored.", "Unzip it and try again."
+        raise RelayError(Code.PARSE_FAILED, message, name, hint)
     digest = hashlib.sha256()
     for data in contents:
         digest.update(data)
     payload = digest.hexdigest()
     path = f"{BRONZE}/{source}/{payload[:2]}/{payload}.{'zip' if is_zip(body) else 'gz'}"
     if not home.exists(path):
-        home.write(path, body if is_zip(body) else igzip.compress(body))
+        home.write(path, body if is_zip(body) else gzip.compress(body, compresslevel=1))
     return Fetch(source, name, payload, path, sum(map(len, contents)), fetched_at, fetched_at)
 
 
 def _without_key(body: bytes) -> bytes:
     """EIA's reply repeats the caller's key, whoever downloaded it."""
-    text = as_utf8(body).decode()
+    if b"api_key" not in body and "api_key".encode("utf-16-le")[:-1] not in body:
+        return body
+    text = as_utf8(body).decode(errors="replace")
     return body if (redacted := redact(text)) == text else redacted.encode()
 
 
 def read(home: Store, fetch: Fetch) -> bytes:
     stored = home.read(fetch.path)
-    return stored if is_zip(stored) else igzip.decompress(stored)
+    return stored if is_zip(stored) else gzip.decompress(stored)
 
 
 def index(ledger: Ledger, fetches: Sequence[Fetch]) -> None:

@@ -20,7 +20,6 @@ from relay_ray.grid.sources import SOURCES
 from relay_ray.grid.spans import Spans, moment, seconds, union
 from relay_ray.grid.standing import Standing, standings
 from relay_ray.grid.windows import plan_backfill, plan_hourly, rereads_deeply
-from relay_ray.storage import Store
 from relay_ray.warehouse.refresh import Revisions, check_warehouse, refresh_warehouse
 
 
@@ -166,14 +165,14 @@ def _check_files(context: Context, files: Sequence[str], fetched_at: datetime | 
         hint = "Give --fetched-at the time at which they were downloaded."
         raise RelayError(Code.CONFIG_INVALID, message, fetched_at.isoformat(), hint)
     for file in map(str, files):
-        store = Store(file)
+        store = context.store(file)
         if not store.exists() or (store.is_local and Path(store.root).is_dir()):
             message = "It is a folder." if store.exists() else "There is no such file."
             raise RelayError(Code.CONFIG_INVALID, message, file, "Name each file to ingest.")
 
 
 def _land_file(ledger: Ledger, source: str, file: str, fetched_at: datetime | None) -> Fetch:
-    store, now = Store(file), ledger.context.settings.clock()
+    store, now = ledger.context.store(file), ledger.context.settings.clock()
     name = store.root.replace("\\", "/").rpartition("/")[2]
     if store.size("") > archives.MAX_BYTES:
         raise archives.too_large(file)

@@ -109,6 +109,8 @@ def check_rows(fetch: Fetch, parsed: list[Rows]) -> tuple[list[tuple[str, pl.Dat
         report.rejected[name] += rejected.height
         if good.height and not fetch.selection:
             report.ingested.append((name, _extent(good, dataset.step)))
+            if blank := good["value"].null_count():
+                report.warnings.append(f"{fetch.name} has no value in {blank} rows, kept as NULL.")
         labels = {"feed": feed, "payload": fetch.payload}
         good = good.with_columns(
             *(pl.lit(text, pl.Categorical).alias(label) for label, text in labels.items()),

@@ -15,8 +15,8 @@ _NUMERIC_DATE = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _CLOCK = re.compile(
     r"(?:^|[ T,]+)(\d\d?):(\d\d)(?::(\d\d)(?:\.0+)?)?\s*([AP]M)?\s*(Z|UTC|GMT|[+-]\d\d:?\d\d)?$"
 )
-_DATES = ("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y")
-_DATES += ("%b %d, %Y", "%B %d, %Y")
+_DATES = ["%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y"]
+_DATES += ["%b %d, %Y", "%B %d, %Y"]
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
 
@@ -86,7 +86,7 @@ def _read_clock(clock: re.Match[str]) -> str:
 
 def read_hour(text: str) -> int:
     """An hour ending: `2`, `02:00`, or a spreadsheet's time of day, in which 24:00 is midnight."""
-    if match := re.fullmatch(r"(\d\d?)(?::00){0,2}", text):
+    if match := re.fullmatch(r"(\d\d?)(?:[.,]0+|(?::00){0,2})", text):
         return int(match[1]) or (24 if ":" in text else 0)
     if (clock := _CLOCK.search(text.upper())) and clock[2] == "00":
         return int(_read_clock(clock)[:2]) or 24
@@ -98,7 +98,9 @@ def with_numbers(frame: pl.DataFrame, *, whole: bool = False) -> pl.DataFrame:
     text = frame["value"]
     value = text.cast(pl.Float64, strict=False)
     if value.null_count() > text.null_count() or whole:
-        value = _respelled(text, whole).cast(pl.Float64, strict=False)
+        spellings = text.drop_nulls().unique()
+        numbers = _respelled(spellings, whole).cast(pl.Float64, strict=False)
+        value = text.replace_strict(spellings, numbers, default=None, return_dtype=pl.Float64)
     lost = pl.lit(value).is_null() & pl.col("value").is_not_null()
     fault = pl.when(lost).then(pl.format("'{}' is not a number", "value"))
     return frame.with_columns(value=value, fault=pl.coalesce("fault", fault))

@@ -169,6 +169,8 @@ def _rows(table: Table) -> Iterator[Rows]:
     frame = with_numbers(convert(table.frame, ["start"], lambda text: seconds(as_utc(read(text)))))
     markets = {text: text.upper() for text in frame["market"].drop_nulls().unique()}
     known = sorted(set(markets.values()) & set(MARKETS))
+    if frame.is_empty() and not table.broken:
+        return
     if not known:
         found = f"prices of the market {', '.join(markets)}" if markets else "no rows"
         cause = f", and {table.broken[0]}" if table.broken else ""

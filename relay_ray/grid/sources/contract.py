@@ -73,9 +73,17 @@ class SourceModule(Protocol):
 
 
 def observations(frame: pl.DataFrame, series_id: pl.Expr) -> pl.DataFrame:
-    unnamed = pl.when(pl.col("series_id").is_null()).then(pl.lit("a name or code is blank"))
-    named = frame.with_columns(series_id=series_id)
-    return named.select("series_id", "ts", "value", fault=pl.coalesce("fault", unnamed))
+    """The sources' names are plain ASCII. Any other would start a series that only looks right."""
+    named = frame.with_columns(series_id=series_id.cast(pl.Categorical))
+    names = named["series_id"].drop_nulls().unique().to_list()
+    odd = [name for name in names if not (name.isascii() and name.isprintable())]
+    fault = (
+        pl.when(pl.col("series_id").is_null())
+        .then(pl.lit("a name or code is blank"))
+        .when(pl.col("series_id").is_in(odd))
+        .then(pl.lit("a name has a character that is not plain ASCII"))
+    )
+    return named.select("series_id", "ts", "value", fault=pl.coalesce("fault", fault))
 
 
 def error_reply(name: str, said: str, hint: str = "Download it again.") -> RelayError:

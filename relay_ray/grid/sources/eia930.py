@@ -183,6 +183,7 @@ def _text(cell: object) -> str | None:
 
 def _with_times(frame: pl.DataFrame) -> pl.DataFrame:
     read = time_reader(frame["period"], month_first=True)
+    frame = frame.with_columns(pl.col("authority").str.to_uppercase())
     return convert(frame, ["period"], lambda text: seconds(as_utc(read(text))) - HOUR)
 
 

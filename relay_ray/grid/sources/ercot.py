@@ -167,9 +167,9 @@ def _with_times(frame: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
             raise ValueError(f"{day} numbers its hours up to 25 instead of flagging one")
         if flag.upper() not in FLAGS:
             raise ValueError(f"the repeated-hour flag {flag!r} is not Y or N")
-        if interval.lstrip("0") not in ("1", "2", "3", "4"):
+        if not (quarter := re.fullmatch(r"0?([1-4])([.,]0+)?", interval)):
             raise ValueError(f"interval {interval!r} is not between 1 and 4")
         first = hour_start(day, read_hour(hour), CENTRAL, repeated=FLAGS[flag.upper()])
-        return first + (int(interval) - 1) * 15 * MINUTE
+        return first + (int(quarter[1]) - 1) * 15 * MINUTE
 
     return convert(frame, columns, start)

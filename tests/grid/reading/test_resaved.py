@@ -1,0 +1,122 @@
+"""One synthetic posting, as spreadsheets and Windows save it."""
+
+import io
+from datetime import UTC, datetime, time
+
+import pytest
+import xlsxwriter
+
+from relay_ray.errors import RelayError
+from relay_ray.grid import staging
+from relay_ray.grid.bronze import Fetch
+from relay_ray.grid.reading import archives
+from relay_ray.grid.standin.world import zipped
+from tests.grid.support import CAISO, ERCOT_DAM, NOW, at
+
+CLEAN = f"{ERCOT_DAM}\n09/29/2026,01:00,HB_WEST, 1027.36,N\n09/29/2026,24:00,HB_WEST,-0.5,N\n"
+ROWS = [(at("2026-09-29T05"), 1027.36), (at("2026-09-30T04"), -0.5)]
+
+
+def read(body, source="ercot"):
+    fetch = Fetch(source, "synthetic", "", "", 0, NOW, NOW)
+    body = body if isinstance(body, bytes) else body.encode()
+    frames, report = staging.check_rows(fetch, staging.parse(fetch, body))
+    rows = frames[0][1].select("ts", "value").sort("ts").rows()
+    return [(datetime.fromtimestamp(ts, UTC), value) for ts, value in rows], report.problem
+
+
+def as_workbook():
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer) as book:
+        sheet = book.add_worksheet()
+        day, clock = (book.add_format({"num_format": f}) for f in ("m/d/yyyy", "h:mm"))
+        sheet.write_row(2, 1, ERCOT_DAM.split(","))
+        for row, (hour, value) in enumerate([(time(1), 1027.36), (1, -0.5)], 3):
+            sheet.write(row, 1, datetime(2026, 9, 29), day)
+            sheet.write(row, 2, hour, clock)
+            sheet.write_row(row, 3, ["HB_WEST", value, "N"])
+    return buffer.getvalue()
+
+
+SAME = {
+    "clean": CLEAN,
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows-1252 title": f"Préparé\n{CLEAN}".encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "header case and spaces": CLEAN.replace("DeliveryDate,", " delivery date ,").replace(
+        "g\n", "g  \n"
+    ),
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "separator line": "sep=|\n" + CLEAN.replace(",", "|"),
+    "title and blank rows": "Prices,,,,\n\n" + CLEAN.replace("N\n", "N\n,,,,\n\n  \n"),
+    "trailing separators": CLEAN.replace("N\n", "N,,\n"),
+    "joined end to end": CLEAN + CLEAN,
+    "quoted thousands": CLEAN.replace(" 1027.36", '"1,027.36"'),
+    "currency": CLEAN.replace(" 1027.36", "$1027.36").replace("-0.5", "($0.50)"),
+    "short dates": CLEAN.replace("09/29/2026", "9/29/26").replace("01:00", "1:00"),
+    "iso dates": CLEAN.replace("09/29/2026", "2026-09-29 00:00:00"),
+    "day first": CLEAN.replace("09/29/2026", "29.09.2026"),
+    "month names": CLEAN.replace("09/29/2026", "29-Sep-26"),
+    "serial dates": CLEAN.replace("09/29/2026", "46294"),
+    "hours as floats": CLEAN.replace(":00", ".0"),
+    "times of day": CLEAN.replace("01:00", "1:00:00 AM").replace("24:00", "24:00:00"),
+    "workbook": as_workbook(),
+    "zipped on a mac": zipped({"a.csv": CLEAN.encode(), "__MACOSX/._a.csv": b"\0\5"}),
+}
+REFUSED = {
+    "ambiguous: day first": CLEAN.replace("09/29/2026", "03.04.2026"),
+    "opposite orders": CLEAN.replace("09/29/2026,24", "29/09/2026,24"),
+    "decimal mark": CLEAN.replace(",", ";").replace("1027.36", "1,027").replace("-0.5", "3"),
+    "no column for flag": CLEAN.replace("DSTFlag", "Other"),
+    "both give the value": CLEAN.replace("DSTFlag", "Settlement Point Price"),
+    "empty": "\n",
+    "damaged": zipped({"a.csv": CLEAN.encode()})[:-30],
+}
+
+
+@pytest.mark.parametrize("variant", SAME)
+def test_a_resaved_file_gives_the_same_rows(variant):
+    assert read(SAME[variant]) == (ROWS, None)
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_what_is_ambiguous_or_broken_is_refused_with_its_cause(cause):
+    with pytest.raises(RelayError, match=f"parse_failed.*{cause}"):
+        read(REFUSED[cause])
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("09/29/2026,02:00,HB_WEST,27", "4 fields"),
+        ("09/29/2026,02:00,HB_WEST,27,36,N", "6 fields"),
+        ("09/29/2026,02:00,HB_WEST,#REF!,N", "not a number"),
+        ("########,02:00,HB_WEST,1,N", "not a date"),
+        ("09/29/2026,02:00,,1,N", "blank"),
+        ("09/29/2026,02:00,HB_WEST\u200b,1,N", "not plain ASCII"),
+    ],
+)
+def test_a_bad_line_is_rejected_with_its_cause_and_the_others_load(line, cause):
+    rows, problem = read(CLEAN + line)
+    assert (rows, problem.code) == (ROWS, "quality_failed")
+    assert cause in problem.message
+
+
+@pytest.mark.parametrize(
+    "start", ["5/13/2026 7:00 PM", "2026-05-13 12:00:00-07:00", "13/05/2026 19:00"]
+)
+def test_a_gmt_column_may_be_respelled(start):
+    assert read(f"{CAISO}\n{start},N,DAM,LMP,1\n", "caiso") == ([(at("2026-05-13T19"), 1)], None)
+
+
+def test_slashes_are_ambiguous_where_the_source_writes_none():
+    with pytest.raises(RelayError, match="5/1/2026 is ambiguous"):
+        read(f"{CAISO}\n5/1/2026 7:00,N,DAM,LMP,1\n", "caiso")
+
+
+def test_a_zip_that_would_inflate_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(archives, "MAX_BYTES", 10_000)
+    with pytest.raises(RelayError, match="limit_exceeded"):
+        read(zipped({"a.csv": b"0" * 10_001}))

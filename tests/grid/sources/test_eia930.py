@@ -1,0 +1,172 @@
+import gzip
+import json
+import logging
+from dataclasses import replace
+
+import pytest
+
+from relay_ray.grid.sources import eia930
+from relay_ray.grid.standin import Response, eia
+from relay_ray.grid.standin.world import zipped
+from tests.grid.support import DAY, HOUR, at, codes, counts, csv, eia_reply
+
+BALANCE = "Balancing Authority,UTC Time at End of Hour,Demand (MW)"
+
+
+def fuel(code, value, period="2024-09-20T08"):
+    return {"period": period, "respondent": "PSEI", "fueltype": code, "value": value}
+
+
+def stored_bytes(home):
+    for path in home.files():
+        yield gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+
+def test_pages_are_sorted_on_the_whole_key_and_followed_to_the_total(served, monkeypatch):
+    monkeypatch.setattr(eia930, "PAGE", 100)
+    home = served("eia930")
+    run = home.backfill("eia930", "2026-03-01", "2026-03-01T10")
+    assert (run.errors, run.warnings, run.gaps) == ([], [], [])
+    assert counts(run, "fuel_mix").new == 10 * 7 * len(eia.FUELS)
+    last = home.stand_in.requests[-1]
+    assert [last[f"sort[{n}][column]"] for n in range(3)] == ["period", "respondent", "fueltype"]
+    assert (last["start"], last["end"], last["offset"]) == ("2026-03-01T01", "2026-03-01T10", "300")
+
+
+def test_pages_that_overlap_fail_the_window(served, monkeypatch):
+    monkeypatch.setattr(eia930, "PAGE", 100)
+    home = served("eia930")
+    home.stand_in.intercept = lambda request: home.stand_in.answer(
+        replace(request, query={**request.query, "offset": [str(int(request["offset"]) // 2)]})
+    )
+    run = home.backfill("eia930", "2026-03-01", "2026-03-01T10")
+    assert codes(run) == ["fetch_failed"]
+    assert "distinct rows of the 350" in run.errors[0].message
+
+
+def test_an_unknown_fuel_passes_through_with_a_warning(home):
+    run = home.ingest("eia930", eia_reply([fuel("FUS", 3)]))
+    assert home.current() == [("eia930.fuel_mix.PSEI.FUS", at("2024-09-20T07"), 3)]
+    assert run.ok
+    assert "FUS" in run.warnings[0]
+
+
+def test_solar_and_wind_go_on_across_the_change_of_layout(home):
+    def file(day, *fuels):
+        header = ",".join([BALANCE, *(f"Net Generation (MW) from {name}" for name in fuels)])
+        return csv(header, f'CISO,{day} 8:00:00 PM,"1,060",5,6')
+
+    without = "without Integrated Battery Storage"
+    old, new = (
+        file("06/30/2024", "Solar", "Wind"),
+        file("07/01/2024", f"Solar {without}", f"Wind {without}"),
+    )
+    assert home.ingest("eia930", old, new).ok
+    assert home.query("SELECT series_id, sum(value) FROM observations GROUP BY 1 ORDER BY 1") == [
+        ("eia930.demand.CISO", 2120),
+        ("eia930.fuel_mix.CISO.SUN", 10),
+        ("eia930.fuel_mix.CISO.WND", 12),
+    ]
+
+
+def test_an_hour_with_some_fuels_missing_is_a_gap_and_is_asked_for_again(served):
+    home = served("eia930", history_days=8)
+    hour = (at("2026-03-12T07"), at("2026-03-12T08"))
+    home.stand_in.withhold("eia930.fuel_mix.PJM.N", *hour)
+    (gap,) = home.run().gaps
+    assert (gap.start, gap.end, gap.reason) == (*hour, "missing at the source: PJM")
+    home.stand_in.withheld.clear()
+    assert home.run(after=HOUR).gaps == []
+
+
+def test_null_is_missing_and_not_zero(served):
+    home, hour = served("eia930"), at("2026-03-18T12")
+    home.run()
+    home.stand_in.restate("eia930.demand.PJM", hour, None)
+    run = home.run(after=HOUR)
+    assert home.history("eia930.demand.PJM", hour)[1:] == [None]
+    assert (run.errors, [gap.start for gap in run.gaps]) == ([], [hour])
+
+
+def test_an_hour_is_stored_as_published_even_where_others_shift_it(home):
+    row = {"period": "2021-06-01T00", "respondent": "CISO", "fueltype": "OTH", "value": -8818}
+    home.ingest("eia930", eia_reply([row]))
+    assert home.current() == [("eia930.fuel_mix.CISO.OTH", at("2021-05-31T23"), -8818)]
+
+
+def test_only_demand_is_asked_for_and_a_forecast_is_never_stored_as_demand(served):
+    home = served("eia930")
+    rows = [
+        {"period": "2026-03-01T01", "respondent": "PJM", "type": kind, "value": value}
+        for kind, value in (("DF", "1"), ("D", "2"), ("NG", "3"))
+    ]
+    home.stand_in.intercept = lambda r: Response(eia_reply(rows if "region" in r.path else []))
+    assert home.backfill("eia930", "2026-03-01", "2026-03-01T01").ok
+    assert home.stand_in.requests[0]["facets[type][]"] == "D"
+    assert home.current() == [("eia930.demand.PJM", at("2026-03-01"), 2)]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (eia_reply([fuel("SUN", 1)], frequency="local-hourly"), "local-hourly"),
+        (eia_reply([{"period": "2024-01-01T00", "fromba": "A", "value": 1}]), "respondent"),
+        (b'{"response": {"routes": []}}', "not a data reply"),
+        (eia_reply([fuel("SUN", 1)])[:60], "not valid JSON"),
+    ],
+)
+def test_another_kind_of_reply_is_refused_by_name(home, body, cause):
+    run = home.ingest("eia930", body)
+    assert codes(run) == ["parse_failed"]
+    assert cause in run.errors[0].message
+
+
+def test_without_a_key_one_conditional_download_serves_both_datasets(served):
+    home = served("eia930", eia_api_key=None, history_days=4)
+    run = home.run()
+    assert (run.errors, run.gaps, run.requests) == ([], [], 1)
+    assert counts(run, "demand").new > 0 < counts(run, "fuel_mix").new
+    assert home.query("SELECT DISTINCT feed FROM observations WHERE series_id LIKE '%PACW%'") == []
+    again = home.run(after=HOUR)
+    assert (again.errors, again.requests, again.payloads) == ([], 1, 0)
+    assert home.run(after=DAY).payloads == 1
+
+
+def test_early_january_comes_from_the_previous_file_while_the_new_one_is_absent(served):
+    home = served("eia930", eia_api_key=None, history_days=3)
+    home.stand_in.now, home.stand_in.since = at("2026-01-01T20"), at("2025-12-25")
+    run = home.run()
+    assert (run.errors, run.gaps, run.requests) == ([], [], 2)
+    assert home.status("demand").watermark == at("2026-01-01T05")
+
+
+def test_the_key_is_in_no_file_log_or_result(served, caplog):
+    caplog.set_level(logging.DEBUG)
+    home = served("eia930")
+    results = [home.run(), home.ingest("eia930", eia_reply([fuel("SUN", 1)]))]
+    results.append(home.ingest("caiso", eia_reply([]).decode().encode("utf-16")))
+    results.append(home.ingest("eia930", b"// saved\n" + eia_reply([])))
+    results.append(home.ingest("eia930", zipped({"reply.json": eia_reply([])})))
+    home.stand_in.intercept = lambda r: Response(f"Bad gateway for {r['api_key']}".encode(), 502)
+    results.append(home.run(after=HOUR))
+    assert [result.ok for result in results] == [True, True, False, False, False, False]
+    assert not any(path.suffix == ".zip" for path in home.files())
+    assert "api_key=REDACTED" in caplog.text
+    texts = [caplog.text, *(result.model_dump_json() for result in results)]
+    for data in [*stored_bytes(home), *(text.encode() for text in texts)]:
+        assert eia.KEY.encode() not in data
+        assert b"a-users-own-secret" not in data.replace(b"\0", b"")
+
+
+def test_a_bad_key_costs_one_request_and_says_what_to_do(served):
+    run = served("eia930", eia_api_key="not-the-right-key").run()
+    assert run.requests == 1
+    assert "EIA_API_KEY" in run.errors[0].message
+
+
+def test_an_unknown_route_is_not_retried_although_it_comes_as_http_500(served):
+    home = served("eia930")
+    body = json.dumps({"error": "Not found.", "code": 404}).encode()
+    home.stand_in.intercept = lambda request: Response(body, 500)
+    run = home.run()
+    assert (codes(run), run.requests) == (["fetch_failed"] * 2, 2)
