@@ -37,9 +37,8 @@ def built(engine: Engine, definition: str) -> int:
 
 def stale_days(engine: Engine, after: int) -> list[date]:
     """The days of the marts that depend on the revisions after a snapshot."""
-    changed = engine.rows(
-        f"SELECT DISTINCT CAST(ts AS DATE) FROM relay_revisions WHERE snapshot > {after}"
-    )
+    times = f"SELECT DISTINCT ts FROM relay_revisions WHERE snapshot > {after}"
+    changed = engine.rows(f"SELECT DISTINCT CAST(ts AS DATE) FROM ({times})")
     # A UTC day's first hours belong to the day before in American time zones.
     reach = range(-1, FUEL_MEMORY_DAYS + 1)
     return sorted({day + timedelta(offset) for (day,) in changed for offset in reach})

@@ -9,7 +9,6 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 import clickhouse_connect
-import duckdb
 import pyarrow as pa
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.binding import quote_identifier
@@ -19,7 +18,7 @@ from relay_ray.errors import Code, RelayError
 from relay_ray.storage import Store
 from relay_ray.warehouse.address import ClickHouseTarget
 from relay_ray.warehouse.dbt import Target
-from relay_ray.warehouse.engine import Entry
+from relay_ray.warehouse.engine import Entry, reader
 
 BATCH_ROWS = 500_000
 
@@ -67,7 +66,7 @@ _SCHEMA = (
 
 
 @contextmanager
-def open_clickhouse(target: ClickHouseTarget) -> Iterator["ClickHouseEngine"]:
+def open_clickhouse(target: ClickHouseTarget, home: Store) -> Iterator["ClickHouseEngine"]:
     try:
         with closing(_connect(target)) as client:
             database = quote_identifier(target.database)
@@ -75,7 +74,7 @@ def open_clickhouse(target: ClickHouseTarget) -> Iterator["ClickHouseEngine"]:
             if not client.command(f"EXISTS DATABASE {database}"):
                 client.command(f"CREATE DATABASE IF NOT EXISTS {database}")
             client.database = target.database
-            yield ClickHouseEngine(target, client)
+            yield ClickHouseEngine(target, client, home)
     except ClickHouseError as error:
         hint = "Check the server and RELAY_CLICKHOUSE_URL, then run again: nothing is lost."
         raise RelayError(Code.STORAGE_FAILED, f"{error}.", str(target), hint) from error
@@ -97,10 +96,11 @@ def _connect(target: ClickHouseTarget) -> Client:
 class ClickHouseEngine:
     reset_hint = "Name another database, or drop this one and the next run rebuilds it."
 
-    def __init__(self, target: ClickHouseTarget, client: Client) -> None:
+    def __init__(self, target: ClickHouseTarget, client: Client, home: Store) -> None:
         self.location = str(target)
         self.target: Target = target
         self.client = client
+        self.home = home
 
     def execute(self, sql: str) -> None:
         self.client.command(sql)
@@ -123,8 +123,8 @@ class ClickHouseEngine:
         row = {"name": entry.name, "number": entry.number, "value": entry.value}
         self.client.insert_arrow("relay_log", pa.Table.from_pylist([row]))
 
-    def load(self, home: Store, select: str, entry: Entry) -> int:
-        added = self._insert("relay_revisions", home, select)
+    def load(self, select: str, entry: Entry) -> int:
+        added = self._insert("relay_revisions", select)
         self.record(entry)
         return added
 
@@ -132,10 +132,10 @@ class ClickHouseEngine:
         columns = ", ".join(f"{quote_identifier(f.name)} {_type(f.type)}" for f in schema)
         self.execute(f"""
             CREATE TABLE IF NOT EXISTS {table} (_file Int64, _row Int64, {columns})
-            ENGINE = ReplacingMergeTree PARTITION BY _file ORDER BY _row""")
+            ENGINE = ReplacingMergeTree PARTITION BY _file ORDER BY (_file, _row)""")
 
-    def add_file(self, table: str, file: int, home: Store, select: str) -> None:
-        self._insert(table, home, select)
+    def add_file(self, table: str, file: int, select: str) -> None:
+        self._insert(table, select)
 
     def show_files(self, view: str, table: str, files: Sequence[int]) -> None:
         shown = f"_file IN ({', '.join(map(str, files))})"
@@ -145,11 +145,9 @@ class ClickHouseEngine:
         for (file,) in self.rows(f"SELECT DISTINCT _file FROM {table} WHERE NOT {shown}"):
             self.execute(f"ALTER TABLE {table} DROP PARTITION {file}")
 
-    def _insert(self, table: str, home: Store, select: str) -> int:
+    def _insert(self, table: str, select: str) -> int:
         added = 0
-        with duckdb.connect() as db:
-            db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-            home.attach(db)
+        with reader(self.home) as db:
             for batch in db.sql(select).to_arrow_reader(BATCH_ROWS):
                 self.client.insert_arrow(table, pa.Table.from_batches([batch]))
                 added += batch.num_rows

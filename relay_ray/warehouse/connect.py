@@ -50,7 +50,7 @@ def _open(context: Context) -> AbstractContextManager[Engine]:
         target = clickhouse_target(context.settings)
         from relay_ray.warehouse.clickhouse import open_clickhouse
 
-        return open_clickhouse(target)
+        return open_clickhouse(target, context.home)
     from relay_ray.warehouse.duckdb import open_duckdb
 
     return open_duckdb(context)

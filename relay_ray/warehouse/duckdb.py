@@ -14,7 +14,7 @@ from relay_ray.context import Context
 from relay_ray.errors import Code, RelayError
 from relay_ray.storage import Store, hold_lock
 from relay_ray.warehouse.dbt import DuckDBTarget, Target
-from relay_ray.warehouse.engine import Entry
+from relay_ray.warehouse.engine import Entry, reader
 
 # Compressing text and trying out codecs is three quarters of a plain load. So each text is stored
 # once, as a label, and each column names its codec.
@@ -68,24 +68,22 @@ def open_duckdb(context: Context) -> Iterator["DuckDBEngine"]:
     path = file_of(context.home)
     with hold_lock(Store(path.parent), "warehouse", context.notice):
         try:
-            with _connect(path) as db:
+            with _connect(context.home, path) as db:
                 yield DuckDBEngine(path, db)
         except duckdb.Error as error:
             hint = f"Check free space and access. If the file is damaged: {DuckDBEngine.reset_hint}"
             raise RelayError(Code.STORAGE_FAILED, f"{error}.", str(path), hint) from error
 
 
-def _connect(path: Path) -> duckdb.DuckDBPyConnection:
+def _connect(home: Store, path: Path) -> duckdb.DuckDBPyConnection:
     try:
-        db = duckdb.connect(path)
+        return reader(home, str(path))
     except (duckdb.IOException, duckdb.ConnectionException) as error:
         if isinstance(error, duckdb.IOException) and "Conflicting lock" not in str(error):
             raise
         message = f"Another program, such as a SQL client, has the warehouse open ({error})."
         hint = "Close it and run again: nothing is lost, and `relay query` works meanwhile."
         raise RelayError(Code.CONFLICT, message, str(path), hint) from error
-    db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-    return db
 
 
 class DuckDBEngine:
@@ -115,8 +113,7 @@ class DuckDBEngine:
         insert = "INSERT INTO relay_log (name, number, value) VALUES (?, ?, ?)"
         self.db.execute(insert, [entry.name, entry.number, entry.value])
 
-    def load(self, home: Store, select: str, entry: Entry) -> int:
-        home.attach(self.db)
+    def load(self, select: str, entry: Entry) -> int:
         self.execute("BEGIN")
         ((held,),) = self.rows("SELECT coalesce(max(snapshot), 0) FROM relay_revisions")
         new = f"(SELECT * FROM ({select}) WHERE snapshot > {held})"
@@ -146,8 +143,7 @@ class DuckDBEngine:
             SELECT 0::BIGINT AS _file, 0::BIGINT AS _row, * FROM shape""")
         self.db.unregister("shape")
 
-    def add_file(self, table: str, file: int, home: Store, select: str) -> None:
-        home.attach(self.db)
+    def add_file(self, table: str, file: int, select: str) -> None:
         self.execute(f"""
             BEGIN; DELETE FROM {table} WHERE _file = {file};
             INSERT INTO {table} BY NAME {select}; COMMIT""")

@@ -8,6 +8,7 @@ from relay_ray.storage import Store, sql_text
 from relay_ray.warehouse.dbt import Target
 
 if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
     from pyarrow import RecordBatch, Schema
 
 
@@ -21,7 +22,7 @@ class Entry:
 
 
 class Engine(Protocol):
-    """An open warehouse. `select` arguments are DuckDB queries over the files of `home`."""
+    """An open warehouse. `select` arguments are DuckDB queries over the home's files."""
 
     location: str
     target: Target
@@ -41,7 +42,7 @@ class Engine(Protocol):
 
     def record(self, entry: Entry) -> None: ...
 
-    def load(self, home: Store, select: str, entry: Entry) -> int:
+    def load(self, select: str, entry: Entry) -> int:
         """Adds the revisions of the snapshots that it lacks, and counts them.
 
         Readers see all of them or none, and each once, however often this is tried.
@@ -50,11 +51,21 @@ class Engine(Protocol):
     def create_mirror(self, table: str, schema: "Schema") -> None:
         """Makes a table with these columns, after `_file` and `_row`, unless it exists."""
 
-    def add_file(self, table: str, file: int, home: Store, select: str) -> None:
+    def add_file(self, table: str, file: int, select: str) -> None:
         """Adds a file's rows to a mirror, each once, however often this is tried."""
 
     def show_files(self, view: str, table: str, files: Sequence[int]) -> None:
         """Switches a view to these files of a mirror in one step, then drops the other files."""
+
+
+def reader(home: Store, database: str = ":memory:") -> "DuckDBPyConnection":
+    """A quiet DuckDB connection, in UTC, that can read the home's files."""
+    import duckdb
+
+    db = duckdb.connect(database)
+    db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+    home.attach(db)
+    return db
 
 
 def latest(engine: Engine, name: str) -> Entry | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from relay_ray.errors import Code, RelayError
 from relay_ray.storage import Store, View
-from relay_ray.warehouse.engine import Engine, Entry, latest
+from relay_ray.warehouse.engine import Engine, Entry, latest, reader
 
 _COLUMNS = "series_id, ts, value, unit, revision, known_at, feed, payload, snapshot"
 
@@ -38,15 +38,12 @@ def load(engine: Engine, home: Store, revisions: Revisions) -> int:
     if held >= newest:
         return 0
     entry = Entry("observations", newest, _stamp(home, revisions, newest))
-    return engine.load(home, revisions.between(held, newest), entry)
+    return engine.load(revisions.between(held, newest), entry)
 
 
 def _stamp(home: Store, revisions: Revisions, snapshot: int) -> str:
     """Tells a snapshot from one of the same number in another history."""
-    import duckdb
-
-    with duckdb.connect() as db:
-        home.attach(db)
+    with reader(home) as db:
         rows = revisions.between(snapshot - 1, snapshot)
         ((count, known_at),) = db.execute(
             f"SELECT count(*), epoch_us(max(known_at)) FROM ({rows})"

@@ -4,11 +4,9 @@ import hashlib
 import json
 from collections.abc import Sequence
 
-import duckdb
-
 from relay_ray.storage import Store, read_parquet_sql, sql_text
 from relay_ray.warehouse.connect import refuse_foreign
-from relay_ray.warehouse.engine import Engine, Entry, latest
+from relay_ray.warehouse.engine import Engine, Entry, latest, reader
 
 
 def mirror(engine: Engine, home: Store, name: str, urls: Sequence[str]) -> None:
@@ -27,9 +25,7 @@ def mirror(engine: Engine, home: Store, name: str, urls: Sequence[str]) -> None:
 
 
 def _fill(engine: Engine, home: Store, name: str, prefix: str, urls: Sequence[str]) -> str:
-    with duckdb.connect() as db:
-        db.execute("SET TimeZone = 'UTC'")
-        home.attach(db)
+    with reader(home) as db:
         schema = db.sql(f"FROM {read_parquet_sql(urls[-1:])} LIMIT 0").to_arrow_reader().schema
     table = f"{prefix}{_digest(str(schema)):x}"
     files = {_digest(url): url for url in urls}
@@ -40,7 +36,7 @@ def _fill(engine: Engine, home: Store, name: str, prefix: str, urls: Sequence[st
         engine.create_mirror(table, schema)
     for file, url in files.items():
         if file not in held:
-            engine.add_file(table, file, home, _numbered_rows(file, url))
+            engine.add_file(table, file, _numbered_rows(file, url))
     if held != sorted(files):
         _record(engine, entry, sorted(files))
     engine.show_files(f'"{name}"', table, sorted(files))

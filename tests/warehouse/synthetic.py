@@ -51,6 +51,10 @@ def sort(rows):
     return sorted(rows, key=lambda row: [str(value) for value in row.values()])
 
 
+def fetch(engine, sql):
+    return sort(row for batch in engine.batches(sql) for row in batch.to_pylist())
+
+
 @dataclass
 class Home:
     """Also the model of what a warehouse must hold."""
@@ -92,13 +96,16 @@ class Home:
     def refresh(self):
         return refresh_warehouse(self.context, self.revisions())
 
+    def open(self):
+        return open_warehouse(self.context)
+
     def execute(self, sql):
-        with open_warehouse(self.context) as engine:
+        with self.open() as engine:
             engine.execute(sql)
 
     def query(self, sql):
-        with open_warehouse(self.context) as engine:
-            return sort(row for batch in engine.batches(sql) for row in batch.to_pylist())
+        with self.open() as engine:
+            return fetch(engine, sql)
 
     def query_home(self, sql, now=NOW):
         with duckdb.connect() as db:
@@ -117,6 +124,9 @@ class Home:
             for row in rows
         ]
         columns = ", ".join(SCHEMA.names[:-1])
-        assert self.query(f"SELECT {columns}, is_current FROM observations") == sort(expected)
-        current = [row for row in expected if row.pop("is_current")]
-        assert self.query("SELECT * FROM observations_current") == sort(current)
+        with self.open() as engine:
+            assert fetch(engine, f"SELECT {columns}, is_current FROM observations") == sort(
+                expected
+            )
+            current = [row for row in expected if row.pop("is_current")]
+            assert fetch(engine, "SELECT * FROM observations_current") == sort(current)

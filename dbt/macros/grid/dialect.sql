@@ -32,7 +32,8 @@
   cast(coalesce({{ condition }}, false) as boolean)
 {%- endmacro %}
 
-{# Whole numbers add up the same in any order, so both engines and every rebuild agree to the bit. #}
+{# Whole numbers add up the same in any order, so both engines and every rebuild agree to the bit.
+   A value too large to be a measurement counts as missing, since a sum of them could overflow. #}
 {% macro millionths(value) -%}
-  floor({{ value }} * 1000000 + 0.5)
+  case when abs({{ value }}) < 1e15 then floor({{ value }} * 1000000 + 0.5) end
 {%- endmacro %}

@@ -5,7 +5,7 @@ with series_hours as (
         series_id,
         {{ hour_of('ts') }} as hour_start,
         sum({{ millionths('value') }}) as total,
-        count(value) as priced
+        count({{ millionths('value') }}) as priced
     from {{ source('warehouse', 'observations_current') }}
     where {{ stale('ts') }} and (
         series_id like 'caiso.lmp_%.lmp'

@@ -16,7 +16,7 @@ with reported as (
 -- Shares sum to 1 even when fuels are missing, so completeness is judged by recent days.
 expected as (
     select authority as expected_of, day + later as expected_on, count(distinct fuel) as recent_fuels
-    from (select distinct authority, day, fuel from reported where value is not null) as fuel_days
+    from (select distinct authority, day, fuel from reported where net is not null) as fuel_days
     cross join (
         {% for later in range(memory + 1) %}select {{ later }} as later{{ ' union all ' if not loop.last }}{% endfor %}
     ) as offsets
@@ -28,7 +28,7 @@ totalled as (
         authority, ts, fuel, day, value, net,
         sum(net) over hour_of_authority as net_total,
         sum(case when net > 0 then net end) over hour_of_authority as gross_total,
-        cast(count(value) over hour_of_authority as integer) as fuels
+        cast(count(net) over hour_of_authority as integer) as fuels
     from reported
     where {{ stale('day') }}
     window hour_of_authority as (partition by authority, ts)
