@@ -1,0 +1,42 @@
+{# What was sold, over rows of the `sales` source. Outliers are in the totals and not in the prices. #}
+{% macro deliveries() -%}
+  min(seller_company_id_ferc) as seller_company_id_ferc,
+  min(seller_company_name) as seller_company_name,
+  min(customer_company_name) as customer_company_name,
+  sum(trades) as trades,
+  sum(mwh) as mwh,
+  sum(revenue) as revenue,
+  {{ average('energy_dollars', 'priced_mwh') }} as price,
+  sum(kw_months) as kw_months,
+  {{ average('capacity_dollars', 'priced_kw_months') }} as price_per_kw_month,
+  count(flag) as outliers,
+  coalesce(sum(mwh) filter (flag is not null), 0) as outlier_mwh
+{%- endmacro %}
+
+{# Sales that their reversals cancel leave only rounding to divide by. #}
+{% macro average(dollars, quantity) -%}
+  {%- set total = 'sum(' ~ quantity ~ ') filter (flag is null)' -%}
+  if(abs({{ total }}) > 1e-6, sum({{ dollars }}) filter (flag is null) / {{ total }}, null)
+{%- endmacro %}
+
+{% macro differs(left, right, scale) -%}
+  abs(coalesce({{ left }}, 0) - coalesce({{ right }}, 0)) > 0.001 + 1e-9 * coalesce({{ scale }}, 0)
+{%- endmacro %}
+
+{% test one_row_each(model, columns) %}
+  select {{ columns | join(', ') }} from {{ model }} group by all having count(*) > 1
+{% endtest %}
+
+{# The count of trades is held against the transaction files' own. Signs are mixed, so the
+   rounding that is allowed for goes by the size of what was added, not of the sum. #}
+{% test adds_up_to_the_sales(model) %}
+  select *
+  from (select sum(trades) as trades, sum(mwh) as mwh, sum(revenue) as revenue from {{ model }}) as mart,
+    (
+      select sum(mwh) as mwh, sum(abs(mwh)) as gross_mwh, sum(revenue) as revenue, sum(abs(revenue)) as gross_revenue
+      from {{ source('quarter', 'sales') }}
+    ) as sold
+  where coalesce(mart.trades, 0) <> (select transactions from {{ source('quarter', 'job') }})
+    or {{ differs('mart.mwh', 'sold.mwh', 'gross_mwh') }}
+    or {{ differs('mart.revenue', 'sold.revenue', 'gross_revenue') }}
+{% endtest %}

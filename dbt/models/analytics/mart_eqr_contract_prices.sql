@@ -1,0 +1,118 @@
+{{ config(materialized='table') }}
+
+{%- set key = 'seller, buyer, tariff, agreement' %}
+{%- set exact_terms = [
+  'contract_affiliate', 'contract_execution_date', 'commencement_date_of_contract_term',
+  'contract_termination_date', 'actual_termination_date', 'class_name', 'term_name',
+  'increment_name', 'increment_peaking_name', 'product_type_name', 'quantity', 'units', 'rate',
+  'rate_minimum', 'rate_maximum', 'rate_units', 'begin_date', 'end_date',
+] %}
+{%- set worded_terms = [
+  'rate_description', 'extension_provision_description',
+  'point_of_receipt_balancing_authority', 'point_of_receipt_specific_location',
+  'point_of_delivery_balancing_authority', 'point_of_delivery_specific_location',
+] %}
+{%- set names = [
+  'seller_company_id_ferc', 'seller_company_name', 'customer_company_name',
+  'ferc_tariff_reference', 'contract_service_agreement_id',
+] %}
+
+with job as (select * from {{ source('quarter', 'job') }}),
+
+lines as materialized (
+  select
+    filed.*,
+    {{ contract_key() }},
+    filed.year_quarter = job.year_quarter as is_listed,
+    coalesce(begin_date < next_day, true) and coalesce(end_date > first_day, true) as is_in_force,
+    coalesce(actual_termination_date < if(is_listed, next_day, first_day), false) as has_ended,
+    md5_number(row(
+      product_name, {{ exact_terms | join(', ') }}
+      {%- for term in worded_terms %}, {{ plain(term) }}{% endfor %}
+    )::varchar) as terms
+  from {{ source('quarter', 'core_ferceqr__contracts') }} as filed, job
+),
+
+sold as (
+  select
+    {{ key }},
+    product_name,
+    min(ferc_tariff_reference) as ferc_tariff_reference,
+    min(contract_service_agreement_id) as contract_service_agreement_id,
+    {{ deliveries() }}
+  from {{ source('quarter', 'sales') }}
+  group by all
+),
+
+filers as (select seller from lines where is_listed union select seller from sold),
+
+compared as (
+  select
+    {{ key }},
+    bool_or(is_listed) as is_still_listed,
+    bool_and(has_ended) filter (is_listed) as ends_now,
+    bool_and(has_ended) filter (not is_listed) as ended_before,
+    list_sort(list(distinct terms) filter (is_listed)) as terms_now,
+    list_sort(list(distinct terms) filter (not is_listed)) as terms_before
+  from lines
+  group by all
+),
+
+-- A contract that has left the filing is shown once more, unless its end was already reported.
+contracts as (
+  select
+    {{ key }},
+    is_still_listed,
+    case
+      when ends_now then 'ended'
+      when not is_still_listed then if(seller in (from filers), 'ended', 'unreported')
+      when not has_previous then null
+      when terms_before is null then 'new'
+      when terms_now <> terms_before then 'changed'
+      else 'unchanged'
+    end as status
+  from compared, job
+  where is_still_listed or not ended_before
+),
+
+-- One line speaks for each product, so that joining the sales cannot repeat them.
+products as (
+  select lines.*, count_if(is_listed) over product as product_lines
+  from lines
+  join contracts using ({{ key }})
+  where is_listed = is_still_listed
+  window product as (partition by {{ key }}, product_name)
+  qualify row_number() over (product order by is_in_force desc, filing_id, source_row) = 1
+),
+
+joined as (
+  select
+    {%- for column in key.split(', ') + ['product_name'] + names %}
+    coalesce(products.{{ column }}, sold.{{ column }}) as {{ column }},
+    {%- endfor %}
+    coalesce(product_lines, 0) as product_lines,
+    coalesce(trades, 0) as trades,
+    mwh,
+    revenue,
+    price,
+    kw_months,
+    price_per_kw_month,
+    coalesce(outliers, 0) as outliers,
+    coalesce(outlier_mwh, 0) as outlier_mwh,
+    contract_unique_id,
+    {{ (exact_terms + worded_terms) | join(', ') }}
+  from products
+  full join sold on {% for column in key.split(', ') -%}
+    products.{{ column }} = sold.{{ column }} and {% endfor -%}
+    products.product_name is not distinct from sold.product_name
+)
+
+select
+  (select year_quarter from job) as year_quarter,
+  joined.* replace (nullif(joined.buyer, '') as buyer),
+  status,
+  {{ per_mwh('rate') }} as rate_per_mwh,
+  rate / {{ kw_months_in_unit() }} as rate_per_kw_month,
+  coalesce(units = 'MW' and quantity > 25000, false) as is_quantity_suspect
+from joined
+left join contracts using ({{ key }})
