@@ -25,6 +25,8 @@ class Code(StrEnum):
     PAST_RETENTION = "past_retention"
     WORKER_LOST = "worker_lost"
     CONFIG_INVALID = "config_invalid"
+    INTERRUPTED = "interrupted"
+    STALE = "stale"
     INTERNAL_ERROR = "internal_error"
 
 

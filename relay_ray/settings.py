@@ -25,7 +25,10 @@ def as_utc(time: datetime) -> datetime:
 
 
 def _split(value: object) -> object:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
+    """On commas alone: some CAISO nodes have spaces in their names."""
+    if not isinstance(value, str):
+        return value
+    return [name.strip() for name in value.split(",") if name.strip()]
 
 
 UtcTime = Annotated[datetime, AfterValidator(as_utc)]
@@ -44,6 +47,8 @@ class Settings(BaseSettings):
 
     home: str = "./data"
     now: UtcTime | None = None
+    run_id: str | None = Field(None, pattern=r"^\w[\w.-]{0,99}$")
+    """Chosen by whoever submits a job, so that its stored result can be found again."""
     allow_downloads: bool = False
     requester_pays: str | None = None
     """The Google Cloud project that pays for requests. On S3, any value accepts the charges."""

@@ -6,12 +6,13 @@ from relay_ray.settings import Settings
 
 pytest_plugins = ["tests.storage.servers"]
 
-NO_LOOKUPS = {
+TEST_ENVIRONMENT = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "NO_GCE_CHECK": "true",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps the tests' clusters on loopback
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_worker_niceness": "0",
     "DO_NOT_TRACK": "1",
 }
 OWN_SETTINGS = ("RELAY_", "EIA_API_KEY", "RAY_ADDRESS", "AWS_", "GOOGLE_", "FSSPEC_")
@@ -20,7 +21,7 @@ OWN_SETTINGS = ("RELAY_", "EIA_API_KEY", "RAY_ADDRESS", "AWS_", "GOOGLE_", "FSSP
 for name in list(os.environ):
     if name.startswith(OWN_SETTINGS) and not name.startswith("RELAY_TEST_"):
         del os.environ[name]
-os.environ.update(NO_LOOKUPS)
+os.environ.update(TEST_ENVIRONMENT)
 
 
 @pytest.fixture(scope="session", autouse=True)

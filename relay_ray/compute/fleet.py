@@ -32,7 +32,7 @@ class Fleet:
 
     def nodes(self) -> list[Node]:
         """The living nodes that can hold an actor."""
-        alive = ((n["NodeID"], n["Resources"]) for n in ray.nodes() if n["Alive"])  # type: ignore[no-untyped-call]
+        alive = ((n["NodeID"], n["Resources"]) for n in ray.nodes() if n["Alive"])
         return [Node(id, int(r["CPU"]), int(r.get("memory", 0))) for id, r in alive if "CPU" in r]
 
     def visit(self, node: str) -> Future[None]:

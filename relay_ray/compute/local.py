@@ -97,6 +97,7 @@ def _parameters(settings: Settings) -> RayParams:
         _system_config={
             "enable_metrics_collection": False,
             "enable_ray_event": False,
+            "worker_niceness": 0,  # at Ray's 15, any other load on the machine starves the run
             "task_events_report_interval_ms": 0,
         },
     )
