@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -23,7 +24,7 @@ class Coded:
     """A column as its distinct values, which may include NULL, and an index for each row."""
 
     values: pa.Array
-    index: NDArray[np.int32]
+    index: NDArray[np.signedinteger[Any]]
 
     @classmethod
     def of_runs(cls, values: pa.Array, lengths: NDArray[np.int64]) -> "Coded":
@@ -79,7 +80,8 @@ def _apply(
     query = f"""
         SELECT {kind.rule} AS typed, typed IS NULL AND text IS NOT NULL AS failed
         FROM (SELECT nullif(trim(value, ' \t\u00a0'), '') AS text FROM filed)"""
-    result = db.from_arrow(pa.table({"value": values})).query("filed", query).to_arrow_table()
+    db.register("filed", pa.table({"value": values}))
+    result = db.sql(query).to_arrow_table()
     typed = result["typed"].combine_chunks().cast(ARROW_TYPES[kind.sql_type])
     return typed, result["failed"].to_numpy()
 

@@ -28,8 +28,10 @@ def _change(spec: CompareSpec, old: Side | None, new: Side | None, worker: Worke
         if not sides:
             return RowChanges(), 0, 0
         query = _difference(" UNION ALL BY NAME ".join(sides), table, mwh, dollars)
-        added, removed, changed, *sums = (n or 0 for n in worker.db.sql(query).fetchall()[0])
-        return RowChanges(added=added, removed=removed, changed=changed), *sums
+        added, removed, changed, energy, money = (
+            n or 0 for n in worker.db.sql(query).fetchall()[0]
+        )
+        return RowChanges(added=added, removed=removed, changed=changed), energy, money
 
     sales, mwh, dollars = measure(TRANSACTIONS, MWH, "total_transaction_charge")
     filing = next(side.filing for side in (new, old) if side)

@@ -89,7 +89,9 @@ class Draft:
             if was and versions and was.filing.key == versions[-1].key:
                 continue
             between = [f for f in versions[:-1] if not was or rank(f) > rank(was.filing)]
-            steps = [Side(f, self.parts[f.part or 0]) for f in between + versions[-1:]]
+            steps: list[Side | None] = [
+                Side(f, self.parts[f.part or 0]) for f in between + versions[-1:]
+            ]
             pairs += pairwise([*([was] if previous else []), *(steps or [None])])
         return pairs
 

@@ -41,24 +41,27 @@ def _as_utf8(block: bytes) -> bytes:
 def regular_ends(block: bytes, width: int) -> Offsets | None:
     """Where each line ends, if each is one well-formed, non-blank record of `width` fields."""
     data = np.frombuffer(block, np.uint8)
-    if data[-1] != NEWLINE:
+    # One pass finds the control characters and the quotes: the XOR swaps a quote with a space.
+    marks = np.flatnonzero((data ^ 2) <= 32)
+    kinds = data[marks]
+    ends, quotes, returns = (marks[kinds == kind] for kind in (NEWLINE, QUOTE, RETURN))
+    if data[-1] != NEWLINE or (data[returns + 1] != NEWLINE).any():
         return None
-    ends = np.flatnonzero(data == NEWLINE)
-    lengths = np.diff(ends, prepend=-1)
-    if lengths.min() <= width + 1 or lengths.max() > limits.LINE_BYTES:
-        return None
-    if np.count_nonzero(data == RETURN) != np.count_nonzero(data[ends - 1] == RETURN):
-        return None
-    quotes = np.flatnonzero(data == QUOTE) if b'"' in block else ends[:0]
     quotes_before = np.searchsorted(quotes, ends)
-    if (quotes_before % 2).any() or not _quotes_bound_fields(data, quotes):
+    if (quotes_before & 1).any() or not _quotes_bound_fields(data, quotes):
         return None
+    lengths = np.diff(ends, prepend=-1)
     commas = _count_before(data == COMMA, np.concatenate((ends, quotes)))
     at_ends, at_quotes = commas[: len(ends)], commas[len(ends) :]
     quoted = np.concatenate(([0], np.cumsum(at_quotes[1::2] - at_quotes[::2])))
     separators = np.diff(at_ends - quoted[quotes_before // 2], prepend=0)
-    all_empty = lengths - np.diff(quotes_before, prepend=0) <= width + 1
-    return ends + 1 if (separators == width - 1).all() and not all_empty.any() else None
+    # A line that starts with a comma, a space or an empty field may hold nothing else.
+    starts = ends - lengths + 1
+    doubtful = (data[starts] <= COMMA) & (
+        (data[starts] != QUOTE) | (data.take(starts + 1, mode="clip") == QUOTE)
+    )
+    regular = (separators == width - 1) & (lengths <= limits.LINE_BYTES) & ~doubtful
+    return ends + 1 if regular.all() else None
 
 
 def _quotes_bound_fields(data: NDArray[np.uint8], quotes: Offsets) -> bool:

@@ -1,5 +1,6 @@
 """Turns one table's well-formed records into typed row groups."""
 
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -15,7 +16,7 @@ from relay_ray.eqr.parquet import ROW_GROUP, TableFile
 from relay_ray.eqr.records import Block
 from relay_ray.eqr.tables import TRANSACTIONS, Column
 
-PARSE_BYTES = 2**20
+PARSE_BYTES = 2**24
 GROUP_BYTES = 2**27
 
 
@@ -74,7 +75,7 @@ class Loader:
         with suppress(pl.exceptions.ComputeError):
             frame = by_header(batch.parse(self._header, list(self._numbers)), self._header, names)
             numbers = [frame[name].cast(pl.Float64) for name in self._numbers]
-            if all(np.isfinite(column.sum()) for column in numbers):
+            if all(math.isfinite(column.sum()) for column in numbers):
                 return frame.with_columns(numbers)
         frame = by_header(batch.parse(self._header), self._header, names)
         return frame.with_columns(

@@ -61,7 +61,7 @@ class _Bounded:
 def read_directory(stream: IO[bytes], most: int, name: str) -> list[Member]:
     """The members in file order. The last one's `end` is where the directory starts."""
     try:
-        with zipfile.ZipFile(_Bounded(stream, most, name)) as archive:  # type: ignore[call-overload]
+        with zipfile.ZipFile(_Bounded(stream, most, name)) as archive:
             entries = sorted(archive.infolist(), key=lambda entry: entry.header_offset)
             starts = [entry.header_offset for entry in entries] + [archive.start_dir]
             stream.seek(-22 - len(archive.comment), 2)
@@ -172,5 +172,5 @@ def _decompress(pieces: Iterable[bytes]) -> Iterator[bytes]:
             while not inflater.eof and (block := inflater.decompress(piece, BLOCK)):
                 piece = b""
                 yield block
-    except igzip_lib.IsalError:
+    except isal_zlib.error:
         raise Damage("its compressed data is damaged") from None

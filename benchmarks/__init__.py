@@ -1,0 +1,1 @@
+"""Timings of relay beside its peers. Run `python -m benchmarks --help`."""
