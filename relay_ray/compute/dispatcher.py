@@ -191,11 +191,13 @@ class Dispatcher:
 
     def _on_lost(self, job: Job, node: str, attempt: Attempt[Any]) -> None:
         job.losses.append(node)
-        if attempt.out_of_memory:
+        # The kernel's own kill for memory looks like any crash, so the last try gets more too.
+        if attempt.out_of_memory or len(job.losses) == ATTEMPTS - 1:
             largest = max((node.memory for node in self._fleet.nodes()), default=0)
             job.memory = max(job.memory, min(2 * job.memory, largest))
         if len(job.losses) < ATTEMPTS:
-            job.replies.put(f"Trying {job.unit.name} again: its worker was lost")
+            cause = "ran out of memory" if attempt.out_of_memory else "was lost"
+            job.replies.put(f"Trying {job.unit.name} again: its worker {cause}")
             self._enqueue(job)
         else:
             # Ray reports a broken connection some time before it knows that the node is dead.

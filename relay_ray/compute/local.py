@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from unittest.mock import patch
 
-from ray._common.utils import get_system_memory
+from ray._common.utils import get_default_ray_temp_dir, get_system_memory
 from ray._private import ray_constants, services, utils
 from ray._private.node import Node
 from ray._private.parameter import RayParams
@@ -26,6 +26,8 @@ from relay_ray.settings import Settings
 
 DRIVER_MEMORY = 10**9
 NOT_IN_USE = -1
+LONGEST_TEMP_DIR = 30
+"""Ray's sockets lie some 70 bytes below it, and a socket's path has room for 103."""
 AGENT_PORTS = (
     "metrics_agent_port",
     "metrics_export_port",
@@ -80,8 +82,10 @@ def _private_token() -> Iterator[None]:
 
 
 def _parameters(settings: Settings) -> RayParams:
-    workers = local_workers(settings)
+    workers, temp_dir = local_workers(settings), get_default_ray_temp_dir()
+    fits = len(os.fsencode(temp_dir)) <= LONGEST_TEMP_DIR or os.name == "nt"
     return RayParams(
+        temp_dir=temp_dir if fits else "/tmp/ray",
         num_cpus=workers,
         num_gpus=0,
         memory=max(get_system_memory(), workers * settings.worker_memory),

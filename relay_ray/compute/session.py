@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
 
 import ray
 
@@ -15,8 +16,10 @@ from relay_ray.settings import Settings
 
 
 def _connect(address: str) -> None:
-    # Under `uv run`, the hook would upload the current folder and start each worker through uv.
-    ray.init(address, log_to_driver=False, logging_level=logging.ERROR, _skip_env_hook=True)
+    # The listener prints each lost worker on stdout, whatever `log_to_driver` says. Under
+    # `uv run`, the hook would upload the current folder and start each worker through uv.
+    with patch("ray._private.worker.listen_error_messages", lambda *_: None):
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, _skip_env_hook=True)
 
 
 def _join(address: str) -> None:
@@ -70,6 +73,7 @@ class Session:
 
     def _start(self, settings: Settings, started: ExitStack) -> None:
         self._private = settings.ray_address in (None, "local")
+        logging.getLogger("ray").setLevel(logging.ERROR)
         if self._private:
             address = started.enter_context(local_node(settings))
             started.callback(ray.shutdown)

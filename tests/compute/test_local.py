@@ -68,7 +68,7 @@ def test_it_listens_on_loopback_and_ends_with_its_driver(ending, tmp_path):
     assert list(scratch.iterdir()) == []
 
 
-def test_it_starts_late_and_in_silence_from_any_thread_and_more_than_once(scratch_home):
+def test_it_starts_late_and_in_silence_from_any_thread_and_more_than_once(tmp_path):
     program = """
         import threading
         with pool() as unused:
@@ -88,15 +88,15 @@ def test_it_starts_late_and_in_silence_from_any_thread_and_more_than_once(scratc
             joined.set()
             thread.join()
             assert run(lambda *_: print("noise") or 1) == [1]
-        assert run(lambda *_: 2) == [2]
+        assert run(lambda *_: os.path.exists("died") or (os.mkdir("died"), os.abort())) == [True]
         import psutil
         assert psutil.Process().children() == [] and "RAY_AUTH_TOKEN" not in os.environ
         assert not os.path.exists(os.path.expanduser("~/.ray"))
     """
-    home = scratch_home / "untouched"
+    home = tmp_path / "home"
     home.mkdir()
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    with start(program, HOME=str(home)) as driver:
+    with start(program, HOME=str(home), TMPDIR=str(tmp_path)) as driver:
         assert driver.communicate() == ("", "")
     assert driver.returncode == 0
 

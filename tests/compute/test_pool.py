@@ -53,7 +53,7 @@ def die_until(spec, worker):
     log, lucky = spec
     if count_attempt(log) < lucky:
         os.kill(os.getpid(), signal.SIGKILL)
-    return "survived"
+    return worker.memory
 
 
 def test_the_heaviest_unit_goes_first(pool):
@@ -106,7 +106,7 @@ class TestOnRay:
         units = [Unit(f"lucky {n}", die_until, (tmp_path / f"{n}", n)) for n in (3, 99)]
         with pool_of("ray", notices.append, scratch=tmp_path / "scratch") as pool:
             values = {outcome.unit.name: outcome.value for outcome in pool.run(units)}
-        assert values["lucky 3"] == "survived"
+        assert values["lucky 3"] == 2 * MEMORY
         assert values["lucky 99"].code == Code.WORKER_LOST
         assert (tmp_path / "99").read_text() == "xxx"
         assert "Trying lucky 3 again: its worker was lost" in [n.stage for n in notices]

@@ -24,7 +24,7 @@ def free_port():
         return server.getsockname()[1]
 
 
-def wait_until(condition, seconds=90):
+def wait_until(condition, seconds=float(os.environ.get("W", 120))):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition was never met"

@@ -1,0 +1,19 @@
+# From the top of the checkout: docker build -f cluster/Dockerfile -t relay-ray:0.1.0 .
+FROM python:3.11.13-slim-bookworm
+
+# KubeRay's health probes call wget.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends wget \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY . /opt/relay-ray
+RUN pip install --no-cache-dir --constraint /opt/relay-ray/constraints.txt \
+        "/opt/relay-ray[s3,gcs,clickhouse]" \
+    && useradd --create-home --uid 1000 relay \
+    && install --directory --owner relay /data
+
+USER 1000
+WORKDIR /home/relay
+ENV HOME=/home/relay RELAY_HOME=/data RAY_USAGE_STATS_ENABLED=0
+ENTRYPOINT ["relay"]
+CMD ["--help"]

@@ -1,0 +1,1 @@
+"""What `ray job submit` runs, and the script that submits a quarterly rebuild."""

@@ -1,0 +1,13 @@
+# Sends this checkout's code with the job; submit from the top of the checkout. The dependencies
+# are installed on the nodes (see cluster/), so that a new node does not begin by running pip.
+working_dir: .
+excludes:
+  - /*
+  - "!/dbt"
+  - "!/jobs"
+  - "!/relay_ray"
+  - /dbt/logs
+  - /dbt/target
+  - __pycache__
+env_vars:
+  PYTHONUNBUFFERED: "1"
