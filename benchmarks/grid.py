@@ -28,6 +28,7 @@ from relay_ray.grid import flow, runner, staging
 from relay_ray.grid.absorbing import merge_and_commit
 from relay_ray.grid.bronze import Fetch
 from relay_ray.grid.ledger import hold_ledger, read_state
+from relay_ray.grid.pieces import cut
 from relay_ray.grid.results import GridRun
 from relay_ray.grid.sources.contract import Rows
 from relay_ray.grid.standin import serve
@@ -42,18 +43,23 @@ SERIES = [
     for component in ("lmp", "energy", "congestion", "loss", "ghg")
 ]
 
-# dlt is handed its row hash ready-made, so hashing is no part of its time.
+# For Arrow tables, dlt's manual prescribes `add_row_hash_to_table`. It is also timed without, on a
+# hash that it is handed for free.
 DLT = """
 import json, sys, time, dlt, duckdb, pyarrow.parquet as pq
+from dlt.sources.helpers.transform import add_row_hash_to_table
 folder, *files = sys.argv[1:]
-database = f"{folder}/dlt.duckdb"
+database = f"{folder}.duckdb"
 destination = dlt.destinations.duckdb(database)
-pipeline = dlt.pipeline("bench", f"{folder}/work", destination=destination, dataset_name="grid")
+pipeline = dlt.pipeline("bench", folder, destination=destination, dataset_name="grid")
 scd2 = {"disposition": "merge", "strategy": "scd2", "row_version_column_name": "row_hash"}
 seconds = []
 for file in files:
     start = time.perf_counter()
-    pipeline.run(pq.read_table(file), table_name="observations", write_disposition=scd2)
+    table = pq.read_table(file)
+    if "row_hash" not in table.column_names:
+        table = add_row_hash_to_table("row_hash")(table)
+    pipeline.run(table, table_name="observations", write_disposition=scd2)
     seconds.append(time.perf_counter() - start)
 rows = duckdb.connect(database).sql("SELECT count(*) FROM grid.observations").fetchall()[0][0]
 print(json.dumps({"seconds": seconds, "rows": rows}))
@@ -82,18 +88,20 @@ def merge(
     context, seconds, loaded = _context(folder / "merge", now=END), {}, 0
     for name, frame in editions.items():
         file = folder / f"{name}.parquet"
-        frame.with_columns(row_hash=frame.hash_rows().reinterpret(signed=True)).write_parquet(file)
+        frame.write_parquet(file)
+        hashed = frame.with_columns(row_hash=frame.hash_rows().reinterpret(signed=True))
+        hashed.write_parquet(file.with_suffix(".hashed"))
         start = time.perf_counter()
-        _merge_rows(context, pl.read_parquet(file, columns=frame.columns))
+        _merge_rows(context, pl.read_parquet(file))
         seconds[f"relay, {name}, home only"] = time.perf_counter() - start
         with hold_ledger(context) as ledger:
             loaded += load_warehouse(context, runner.revisions(ledger))
         seconds[f"relay, {name}"] = time.perf_counter() - start
     _expect(loaded, fresh.height + int(changed.sum()))
-    if peers:
-        files = [folder / f"{name}.parquet" for name in editions]
-        times = _peer(peers, DLT, [folder, *files], loaded)
-        seconds |= {f"dlt, {name}": taken for name, taken in zip(editions, times, strict=True)}
+    for kind, note in {"parquet": "", "hashed": ", given its hash"}.items() if peers else ():
+        files = [folder / f"{name}.{kind}" for name in editions]
+        times = _peer(peers, DLT, [folder / kind, *files], loaded)
+        seconds |= {f"dlt, {name}{note}": t for name, t in zip(editions, times, strict=True)}
     return seconds
 
 
@@ -150,13 +158,13 @@ def _observations(rows: int, end: datetime, seed: int) -> pl.DataFrame:
 
 
 def _merge_rows(context: Context, frame: pl.DataFrame) -> None:
-    """Everything that follows a parser: quality checks, staging, the merge and the commit."""
+    """Everything that follows a parser: quality checks, the merge and the commit."""
     with hold_ledger(context) as ledger, open_pool(context, small=True, stores=[]) as pool:
         at = END + timedelta(seconds=ledger.number) - timedelta(days=1)
         fetch = Fetch("caiso", "generated", f"{ledger.number:064d}", "", 0, at, at)
         rows = Rows("caiso.lmp_rtm", "api", frame.with_columns(fault=pl.lit(None, pl.String)))
         frames, report = staging.check_rows(fetch, [rows])
-        staged = staging.Staged(staging.stage(ledger.home, frames), [report])
+        staged = staging.Staged(cut(frames), [report])
         merge_and_commit(ledger, pool, staged, GridRun())
 
 

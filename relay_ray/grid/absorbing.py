@@ -13,9 +13,10 @@ from relay_ray.grid.bronze import Fetch
 from relay_ray.grid.layout import Slot, slots
 from relay_ray.grid.ledger import Ledger
 from relay_ray.grid.merge import MICRO, TIME, Merged, MergeSpec, merge_partition
+from relay_ray.grid.pieces import REJECTS, Piece, Stowed
 from relay_ray.grid.results import DatasetRun, GridRun
 from relay_ray.grid.spans import union
-from relay_ray.grid.staging import REJECTS, ParseSpec, Piece, Report, Staged, parse_fetches
+from relay_ray.grid.staging import ParseSpec, Report, Staged, parse_fetches
 
 INLINE_BYTES = 2**29
 """About as much as one process parses and merges in the time that Ray takes to start."""
@@ -32,7 +33,7 @@ def absorb(ledger: Ledger, fetches: Sequence[Fetch], run: GridRun, *, replay: bo
     with open_pool(ledger.context, small=small, stores=[ledger.home]) as pool:
         for batch in _packs(fetches, *BATCH):
             with ledger.context.stage("parse"):
-                staged = _parse(ledger, pool, batch)
+                staged = _parse(ledger, pool, batch, small)
             with ledger.context.stage("merge"):
                 merge_and_commit(ledger, pool, staged, run, replay=replay)
 
@@ -46,10 +47,11 @@ def _packs(fetches: Sequence[Fetch], most_bytes: int, most: int) -> Iterator[tup
             start, size = end, 0
 
 
-def _parse(ledger: Ledger, pool: Pool, fetches: Sequence[Fetch]) -> Staged:
+def _parse(ledger: Ledger, pool: Pool, fetches: Sequence[Fetch], small: bool) -> Staged:
+    specs = [ParseSpec(ledger.home, pack, small) for pack in _packs(fetches, *UNIT)]
     units = [
-        Unit(pack[0].name, parse_fetches, ParseSpec(ledger.home, pack), sum(f.size for f in pack))
-        for pack in _packs(fetches, *UNIT)
+        Unit(spec.fetches[0].name, parse_fetches, spec, sum(fetch.size for fetch in spec.fetches))
+        for spec in specs
     ]
     staged = Staged([], [])
     for outcome in pool.run(units):
@@ -91,7 +93,7 @@ def merge_and_commit(
     for report in staged.reports:
         _account(ledger, report, run)
     ledger.commit([partition for partition in state.partitions if partition.snapshot == number])
-    ledger.home.remove({piece.path for piece in staged.pieces})
+    ledger.home.remove({p.data.path for p in staged.pieces if isinstance(p.data, Stowed)})
 
 
 def tally(run: GridRun, dataset_id: str) -> DatasetRun:

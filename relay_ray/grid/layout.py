@@ -1,7 +1,7 @@
 """Cuts time into partitions whose size suits the scope, be it three hubs or every node.
 
 A partition is a block of 1,024 hours, or a half, quarter and so on of one. It is halved when it
-would grow too large, so a run rewrites a bounded amount however much the home holds.
+has grown too large, so a run rewrites a bounded amount however much the home holds.
 """
 
 from collections import defaultdict
@@ -9,11 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from relay_ray.grid.pieces import BLOCK, Piece
 from relay_ray.grid.spans import HOUR
-from relay_ray.grid.staging import Piece
 from relay_ray.grid.state import Partition
 
-BLOCK = 1024 * HOUR
 MAX_ROWS = 500_000
 
 _Stretch = TypeVar("_Stretch", Piece, Partition)
@@ -31,14 +30,13 @@ class Slot:
 
     @property
     def rows(self) -> float:
-        """An estimate, taking each input's rows to be spread evenly."""
-        parts: list[Piece | Partition] = [*self.pieces, *filter(None, [self.stored])]
-        return sum(
-            part.rows
-            * (min(part.end, self.end) - max(part.start, self.start))
-            / (part.end - part.start)
-            for part in parts
-        )
+        """An estimate, taking each input's rows to be spread evenly and to overlap the stored."""
+        stored = self._share(self.stored) if self.stored else 0
+        return max(stored, sum(map(self._share, self.pieces)))
+
+    def _share(self, part: Piece | Partition) -> float:
+        overlap = min(part.end, self.end) - max(part.start, self.start)
+        return part.rows * overlap / (part.end - part.start)
 
 
 def slots(partitions: Sequence[Partition], pieces: Sequence[Piece]) -> Iterator[Slot]:

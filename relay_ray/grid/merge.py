@@ -17,6 +17,9 @@ from relay_ray.storage import Store, fresh_name
 
 MICRO = 10**6
 TIME = pl.Datetime("us", "UTC")
+TEXT = pl.Categorical()
+VALUES = {"series_id": TEXT, "ts": pl.Int64(), "value": pl.Float64(), "precedence": pl.Int64()}
+LABELS = {"feed": TEXT, "payload": TEXT, "known_at": TIME, "snapshot": pl.Int64()}
 
 _first = (pl.col("key") != pl.col("key").shift(1)).fill_null(True)
 _last = (pl.col("key") != pl.col("key").shift(-1)).fill_null(True)
@@ -43,47 +46,61 @@ class Merged:
 
 
 def merge_partition(spec: MergeSpec, worker: Worker) -> Merged:
-    slot, dataset = spec.slot, DATASETS[spec.slot.dataset]
-    stored = _stored(spec)
-    rows = pl.concat([*stored, *_incoming(spec)], how="diagonal")
-    rows = rows.with_columns(key=key(pl.col("ts"))).sort("key", maintain_order=True)
-    arrived = pl.col("snapshot") == spec.snapshot
-    candidates = _not_superseded(rows, arrived, spec.winners_only)
+    slot, stored, incoming = spec.slot, _stored(spec), _incoming(spec)
+    rows = pl.concat([stored.select(incoming.columns), incoming], rechunk=True)
+    # The rules need few columns, so the others stay behind and are gathered by `row` at the end.
+    keyed = rows.select("value", "precedence", key=key(pl.col("ts"))).with_row_index("row")
+    ordered = keyed.sort("key", maintain_order=True)
+    arrived = pl.col("row") >= stored.height
+    candidates = _not_superseded(ordered, arrived, spec.winners_only)
     revisions = _revisions(candidates, arrived)
     if revisions.is_empty():
         return Merged(None, [])
-    added = revisions.filter(arrived).select(new=(pl.col("revision") == 0).sum(), all=pl.len())
-    new, total = added.row(0)
-    same_range = slot.stored and (slot.stored.start, slot.stored.end) == (slot.start, slot.end)
-    untouched = same_range and not total and _confirmations(revisions) == _confirmations(stored[0])
-    partition = slot.stored if untouched else _write(spec, revisions)
-    superseded = rows.height - candidates.height
-    return Merged(partition, _coverage(revisions, dataset.step), new, total - new, superseded)
+    revisions = revisions.hstack(rows.select("series_id", "ts")[revisions["row"]])
+    added = revisions.filter(arrived)
+    is_whole = slot.stored and (slot.stored.start, slot.stored.end) == (slot.start, slot.end)
+    if is_whole and added.is_empty() and _confirmations(revisions) == _confirmations(stored):
+        partition = slot.stored
+    else:
+        partition = _write(spec, revisions.hstack(_labels(spec, stored, rows, revisions["row"])))
+    new = added.filter(revision=0).height
+    coverage = _coverage(revisions, DATASETS[slot.dataset].step)
+    return Merged(partition, coverage, new, added.height - new, rows.height - candidates.height)
 
 
 def _in_slot(rows: pl.DataFrame, slot: Slot) -> pl.DataFrame:
     return rows.filter(pl.col("ts").is_between(slot.start, slot.end, closed="left"))
 
 
-def _stored(spec: MergeSpec) -> list[pl.DataFrame]:
+def _stored(spec: MergeSpec) -> pl.DataFrame:
     if not (partition := spec.slot.stored):
-        return []
-    rows = pl.read_parquet(spec.home.read(partition.path)).drop("unit", "revision", "is_current")
+        return pl.DataFrame(schema=VALUES | LABELS)
+    rows = pl.read_parquet(spec.home.read(partition.path), columns=[*VALUES, *LABELS])
     rows = rows.with_columns(
         ts=pl.col("ts").to_physical() // MICRO,
         known_at=pl.col("known_at").fill_null(pl.lit(partition.known_at, TIME)),
     )
-    return [_in_slot(rows, spec.slot)]
+    return _in_slot(rows, spec.slot)
 
 
-def _incoming(spec: MergeSpec) -> list[pl.DataFrame]:
-    if not spec.slot.pieces:
-        return []
-    rows = pl.concat(_in_slot(piece.read(spec.home), spec.slot) for piece in spec.slot.pieces)
-    if not rows["precedence"].is_sorted():
-        rows = rows.sort("precedence")
-    snapshot = pl.lit(spec.snapshot, pl.Int64)
-    return [rows.with_columns(known_at=pl.lit(None, TIME), snapshot=snapshot)]
+def _incoming(spec: MergeSpec) -> pl.DataFrame:
+    frames = (_in_slot(piece.read(spec.home), spec.slot) for piece in spec.slot.pieces)
+    rows = pl.concat([pl.DataFrame(schema=VALUES), *frames])
+    return rows if rows["precedence"].is_sorted() else rows.sort("precedence")
+
+
+def _labels(
+    spec: MergeSpec, stored: pl.DataFrame, rows: pl.DataFrame, picked: pl.Series
+) -> pl.DataFrame:
+    """The labels of the `picked` rows: its own for a stored row, else those of its payload."""
+    origins = sorted({origin for piece in spec.slot.pieces for origin in piece.origins})
+    fresh = pl.DataFrame(
+        [(o.feed, o.payload, None, spec.snapshot) for o in origins], LABELS, orient="row"
+    )
+    precedences = pl.Series([origin.precedence for origin in origins], dtype=pl.Int64)
+    origin = precedences.search_sorted(rows["precedence"].gather(picked)) + stored.height
+    labels = pl.concat([stored.select(*LABELS), fresh], rechunk=True)
+    return labels[picked.zip_with(picked < stored.height, origin)]
 
 
 def _not_superseded(rows: pl.DataFrame, arrived: pl.Expr, winners_only: bool) -> pl.DataFrame:
@@ -99,12 +116,12 @@ def _not_superseded(rows: pl.DataFrame, arrived: pl.Expr, winners_only: bool) ->
 def _revisions(rows: pl.DataFrame, arrived: pl.Expr) -> pl.DataFrame:
     """Keeps each row whose value differs from the one before. The others confirm that one."""
     differs = ~arrived | _first | pl.col("value").ne_missing(pl.col("value").shift(1))
-    ends_run = differs.shift(-1, fill_value=True)
-    confirmed = pl.when(ends_run).then("precedence").backward_fill()
+    starts = rows.select(differs).to_series()
+    confirmed = rows["precedence"].filter(starts.shift(-1, fill_value=True))
     position = pl.int_range(pl.len(), dtype=pl.Int32)
     revision = position - pl.when(_first).then(position).forward_fill()
-    kept = rows.with_columns(precedence=confirmed).filter(differs)
-    return kept.with_columns(revision=revision, is_current=_last)
+    kept = rows.drop("precedence").filter(starts)
+    return kept.with_columns(precedence=confirmed, revision=revision, is_current=_last)
 
 
 def _confirmations(rows: pl.DataFrame) -> int:

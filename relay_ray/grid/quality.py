@@ -28,7 +28,7 @@ def check(rows: pl.DataFrame, step: int) -> tuple[pl.DataFrame, pl.DataFrame]:
     bad = rows.select(is_bad).to_series()
     reasons = (pl.when(test).then(pl.lit(reason)) for reason, test in faults.items())
     rejected = rows.filter(bad).with_columns(fault=pl.coalesce("fault", *reasons))
-    good = rows.filter(~bad)
+    good = rows.filter(~bad) if rejected.height else rows
     if good.select(key(ts).n_unique()).item() < good.height:
         conflict = value.n_unique().over("series_id", "ts") > 1
         reason = pl.lit("duplicates of this series and time conflict")

@@ -1,9 +1,8 @@
 """The parse unit: payloads in bronze to checked rows, staged by time for the merge."""
 
 import fnmatch
-import io
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -13,32 +12,13 @@ from relay_ray.errors import Code, Problem, problem_of
 from relay_ray.grid import bronze, quality
 from relay_ray.grid.bronze import Fetch
 from relay_ray.grid.catalog import DATASETS, RANKS, Dataset, is_pattern
-from relay_ray.grid.ledger import STAGING
+from relay_ray.grid.pieces import REJECTS, Checked, Origin, Piece, cut, extent, stow
 from relay_ray.grid.reading.archives import members
 from relay_ray.grid.reading.tables import UnreadableError
 from relay_ray.grid.sources import SOURCES
 from relay_ray.grid.sources.contract import Rows, Selection
-from relay_ray.grid.spans import HOUR, Span, seconds
-from relay_ray.storage import Store, fresh_name
-
-PIECE = 128 * HOUR
-REJECTS = ""
-"""The `dataset` of a piece that holds rejected rows."""
-
-
-@dataclass(frozen=True)
-class Piece:
-    """A byte range of a staged file: Arrow rows of one dataset that are close in time."""
-
-    dataset: str
-    start: int
-    end: int
-    rows: int
-    path: str
-    bytes: tuple[int, int]
-
-    def read(self, home: Store) -> pl.DataFrame:
-        return pl.read_ipc(home.read(self.path, *self.bytes))
+from relay_ray.grid.spans import Span, seconds
+from relay_ray.storage import Store
 
 
 @dataclass
@@ -64,6 +44,8 @@ class Staged:
 class ParseSpec:
     home: Store
     fetches: tuple[Fetch, ...]
+    is_small: bool
+    """Whether all of the batch's rows fit in the driver's memory."""
 
 
 def precedence(feed: str, fetch: Fetch) -> int:
@@ -72,7 +54,7 @@ def precedence(feed: str, fetch: Fetch) -> int:
 
 
 def parse_fetches(spec: ParseSpec, worker: Worker) -> Staged:
-    frames: list[tuple[str, pl.DataFrame]] = []
+    frames: list[Checked] = []
     reports = []
     for fetch in spec.fetches:
         try:
@@ -81,7 +63,8 @@ def parse_fetches(spec: ParseSpec, worker: Worker) -> Staged:
         except Exception as error:
             report = Report(fetch.number, problem_of(error, fetch.name))
         reports.append(report)
-    return Staged(stage(spec.home, frames), reports)
+    pieces = cut(frames)
+    return Staged(pieces if spec.is_small else stow(spec.home, pieces), reports)
 
 
 def parse(fetch: Fetch, body: bytes) -> list[Rows]:
@@ -95,7 +78,7 @@ def parse(fetch: Fetch, body: bytes) -> list[Rows]:
     return found
 
 
-def check_rows(fetch: Fetch, parsed: list[Rows]) -> tuple[list[tuple[str, pl.DataFrame]], Report]:
+def check_rows(fetch: Fetch, parsed: list[Rows]) -> tuple[list[Checked], Report]:
     """The rows to stage, by dataset. One payload's sheets and members are checked together."""
     report = Report(fetch.number, warnings=[text for rows in parsed for text in rows.warnings])
     frames, rejects = [], []
@@ -108,21 +91,17 @@ def check_rows(fetch: Fetch, parsed: list[Rows]) -> tuple[list[tuple[str, pl.Dat
         report.read[name] += rows.height
         report.rejected[name] += rejected.height
         if good.height and not fetch.selection:
-            report.ingested.append((name, _extent(good, dataset.step)))
+            report.ingested.append((name, extent(good, dataset.step)))
             if blank := good["value"].null_count():
                 report.warnings.append(f"{fetch.name} has no value in {blank} rows, kept as NULL.")
-        labels = {"feed": feed, "payload": fetch.payload}
-        good = good.with_columns(
-            *(pl.lit(text, pl.Categorical).alias(label) for label, text in labels.items()),
-            precedence=pl.lit(precedence(feed, fetch), pl.Int64),
-        )
-        frames.append((name, good))
+        origin = Origin(precedence(feed, fetch), feed, fetch.payload)
+        frames.append((name, good, origin))
         if rejected.height:
             rejects.append(
                 rejected.with_columns(payload=pl.lit(fetch.payload), number=fetch.number)
             )
     if rejects:
-        frames.append((REJECTS, pl.concat(rejects)))
+        frames.append((REJECTS, pl.concat(rejects), Origin(0, "", fetch.payload)))
         report.problem = _rejection(fetch, frames[-1][1])
     elif not report.read.total() and not fetch.selection:
         report.warnings.append(f"{fetch.name} holds no rows.")
@@ -148,11 +127,6 @@ def _select(rows: pl.DataFrame, dataset: Dataset, selection: Selection) -> pl.Da
     return rows.filter(named.fill_null(True), pl.any_horizontal(False, *timed).fill_null(True))
 
 
-def _extent(rows: pl.DataFrame, step: int) -> Span:
-    first, last = rows.select(first=pl.col("ts").min(), last=pl.col("ts").max()).row(0)
-    return first, last + step
-
-
 def _rejection(fetch: Fetch, rejected: pl.DataFrame) -> Problem:
     reasons = Counter(rejected["fault"]).most_common(3)
     listed = "; ".join(f"{reason} ({count})" for reason, count in reasons)
@@ -162,30 +136,3 @@ def _rejection(fetch: Fetch, rejected: pl.DataFrame) -> Problem:
         input=fetch.name,
         hint="Its other rows were merged. The table grid_rejects lists each rejected row.",
     )
-
-
-def stage(home: Store, frames: Sequence[tuple[str, pl.DataFrame]]) -> list[Piece]:
-    """One file, so one write, in which each merge unit reads only its own byte ranges."""
-    path, buffer, pieces = f"{STAGING}/{fresh_name()}.arrow", io.BytesIO(), []
-    for dataset, extent, rows in _split(frames):
-        offset = buffer.tell()
-        buffer.write(rows.write_ipc(None, compression="lz4").getbuffer())
-        pieces.append(Piece(dataset, *extent, rows.height, path, (offset, buffer.tell())))
-    if pieces:
-        home.write(path, buffer.getvalue())
-    return pieces
-
-
-def _split(frames: Sequence[tuple[str, pl.DataFrame]]) -> Iterator[tuple[str, Span, pl.DataFrame]]:
-    by_dataset = defaultdict(list)
-    for dataset, frame in frames:
-        if frame.height:
-            by_dataset[dataset].append(frame)
-    for dataset, parts in by_dataset.items():
-        rows = pl.concat(parts)
-        if dataset == REJECTS:
-            yield dataset, (0, 0), rows
-            continue
-        blocks = rows.with_columns(block=pl.col("ts") // PIECE)
-        for block in blocks.partition_by("block", include_key=False):
-            yield dataset, _extent(block, DATASETS[dataset].step), block

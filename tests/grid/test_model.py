@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from relay_ray.grid import flow, layout, runner
+from relay_ray.grid import absorbing, flow, layout, runner
 from relay_ray.grid.ledger import hold_ledger, read_state
 from relay_ray.grid.standin import serve
 from relay_ray.warehouse import marts
@@ -125,7 +125,8 @@ def engines(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_the_home_and_both_warehouses_hold_the_models_revisions(home, engines, seed):
+def test_the_home_and_both_warehouses_hold_the_models_revisions(home, engines, seed, monkeypatch):
+    monkeypatch.setattr(absorbing, "INLINE_BYTES", seed % 2 * 10**9)
     expected = sorted(drive(home, engines, seed).rows(), key=in_order)
     assert any(revision for _, _, revision, *_ in expected)
     for engine in engines:

@@ -73,7 +73,10 @@ def test_reprocess_uses_no_network(served):
     assert (home.stand_in.requests, home.query(EVERY)) == ([], before)
 
 
-def test_ray_workers_and_a_remote_home_give_the_same_rows(served, s3_store, shared_ray):
+def test_ray_workers_and_a_remote_home_give_the_same_rows(
+    served, s3_store, shared_ray, monkeypatch
+):
+    monkeypatch.setattr(absorbing, "INLINE_BYTES", 0)
     homes = [served("caiso"), served("caiso", home=s3_store.root, executor="ray")]
     for home in homes:
         assert home.run().errors == []

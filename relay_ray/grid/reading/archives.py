@@ -1,8 +1,10 @@
 """Zips, which CAISO and ERCOT wrap everything in."""
 
 import io
+import struct
 import zipfile
-import zlib
+
+from isal import isal_zlib
 
 from relay_ray.errors import Code, RelayError
 
@@ -30,10 +32,25 @@ def members(name: str, body: bytes) -> list[tuple[str, bytes]]:
             if "xl/workbook.xml" in archive.namelist():
                 return [(name, body)]
             files = [entry for entry in archive.infolist() if _is_data(entry.filename)]
-            return [(entry.filename, archive.read(entry)) for entry in files]
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+            return [(entry.filename, _inflate(archive, entry, body)) for entry in files]
+    except (zipfile.BadZipFile, isal_zlib.error, EOFError, RuntimeError, ValueError) as error:
         message, hint = f"The zip is damaged or cut short: {error}.", "Download it again."
         raise RelayError(Code.PARSE_FAILED, message, name, hint) from None
+
+
+def _inflate(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, body: bytes) -> bytes:
+    """isal inflates three times as fast as zipfile, which still checks the local header."""
+    with archive.open(entry) as member:
+        if entry.compress_type != zipfile.ZIP_DEFLATED:
+            return member.read()
+    start = (
+        entry.header_offset + 30 + sum(struct.unpack_from("<HH", body, entry.header_offset + 26))
+    )
+    packed = memoryview(body)[start : start + entry.compress_size]
+    data = isal_zlib.decompressobj(-15).decompress(packed, entry.file_size + 1)
+    if (len(data), isal_zlib.crc32(data)) != (entry.file_size, entry.CRC):
+        raise zipfile.BadZipFile(f"bad CRC-32 for {entry.filename}")
+    return data
 
 
 def _is_data(path: str) -> bool:
