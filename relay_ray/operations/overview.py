@@ -73,7 +73,7 @@ def status(context: Context, source: Source | None = None, *, check: bool = Fals
 def _stale(dataset: DatasetStatus) -> Problem:
     mark = dataset.watermark
     return Problem(
-        code=Code.QUALITY_FAILED,
+        code=Code.STALE,
         message=f"It ends at {mark:%Y-%m-%d %H:%M} UTC." if mark else "It has no data.",
         input=f"{dataset.source}.{dataset.dataset}",
         hint=f"Run `relay run {runs.flow_of(dataset.source)}`.",

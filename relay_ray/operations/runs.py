@@ -74,7 +74,7 @@ def newest(stored: Iterable[StoredRun], subjects: Collection[str]) -> StoredRun 
 
 
 def interrupted(input: str) -> Problem:
-    return Problem(code=Code.WORKER_LOST, message="It was interrupted.", input=input, hint=GO_ON)
+    return Problem(code=Code.INTERRUPTED, message="It was interrupted.", input=input, hint=GO_ON)
 
 
 def recorded(context: Context, verb: str, subject: str, work: Callable[[], Result]) -> Record:

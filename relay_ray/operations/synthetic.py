@@ -6,7 +6,7 @@ from relay_ray.storage import Store
 
 MARK = "SYNTHETIC.txt"
 NOTICE = "Everything in this home is synthetic. `relay demo` made it, and replaces it when rerun.\n"
-DEMO_WRITES = (*HOME_FOLDERS, "archives", "relay.duckdb", "relay.duckdb.wal")
+DEMO_WRITES = (*HOME_FOLDERS, "archives", "relay.duckdb", "relay.duckdb.wal", "warehouse.json")
 
 
 def is_synthetic(home: Store) -> bool:

@@ -1,6 +1,5 @@
 """Every table that SQL can name, and the views behind those that a query does name."""
 
-import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime
@@ -26,7 +25,9 @@ AREAS = (
     Area(eqr.tables, lambda home, as_of, now: eqr.views(home, as_of), has_history=True),
     Area(grid.tables, lambda home, as_of, now: grid.views(home, as_of), has_history=True),
     Area(marts.tables, marts.views, has_history=False),
-    Area(analytics.tables, lambda home, *_: analytics.views(home, None), has_history=False),
+    Area(
+        analytics.tables, lambda home, as_of, now: analytics.views(home, as_of), has_history=False
+    ),
 )
 
 
@@ -44,15 +45,6 @@ def views_named(context: Context, names: Collection[str], as_of: datetime | None
             hint = "Leave out --as-of, or query the tables that the mart is built from."
             raise RelayError(Code.CONFIG_INVALID, message, ", ".join(named), hint)
         if named:
-            views += _needed(area.views(context.home, as_of, context.settings.clock()), set(named))
+            held = area.views(context.home, as_of, context.settings.clock())
+            views += [view for view in held if view.name in named]
     return views
-
-
-def _needed(views: list[View], names: set[str]) -> list[View]:
-    """A view may name earlier ones."""
-    needed: list[View] = []
-    for view in reversed(views):
-        mention = re.compile(rf"(?:FROM|JOIN) {view.name}\b")
-        if view.name in names or any(mention.search(later.sql) for later in needed):
-            needed.insert(0, view)
-    return needed

@@ -49,8 +49,9 @@ class Command:
     is_run: bool = False
     """Whether it can start workers, and is stored under a run id."""
     destructive: bool = False
-    idempotent: bool = True
     open_world: bool = False
+    hidden: tuple[str, ...] = ()
+    """Parameters that a surface does not offer."""
 
     @property
     def name(self) -> str:
@@ -75,7 +76,7 @@ class Command:
             else:
                 default = ... if p.default is p.empty else p.default
                 found.append(Parameter(p.name, p.annotation, default, p.kind != p.KEYWORD_ONLY))
-        return found
+        return [parameter for parameter in found if parameter.name not in self.hidden]
 
     @cached_property
     def arguments(self) -> type[BaseModel]:
@@ -96,7 +97,7 @@ class Command:
 COMMANDS: dict[str, Command] = {}
 
 
-def command(**traits: bool) -> Callable[[Method], Method]:
+def command(**traits: Any) -> Callable[[Method], Method]:
     """Registers a method, checks its arguments, and gives whatever it raises a code."""
 
     def register(method: Method) -> Method:

@@ -28,14 +28,21 @@ class Meter:
     last: Progress = field(default_factory=lambda: Progress(""))
     began: float = 0
 
-    def update(self, progress: Progress) -> None:
-        if progress.stage != self.last.stage or progress.done < self.last.done:
+    def update(self, progress: Progress) -> bool:
+        """Says whether a stage began."""
+        if begins := progress.stage != self.last.stage or progress.done < self.last.done:
             self.first, self.began = progress, self.clock()
         self.last = progress
+        return begins
 
     @property
     def active(self) -> bool:
         return self.last.done < self.last.total
+
+    @property
+    def ended_notably(self) -> bool:
+        """A log needs no line for a stage of a few units that was over in a moment."""
+        return not self.active and (self.last.measure == "bytes" or self.clock() - self.began > 2)
 
     def figures(self) -> str:
         first, last, elapsed = self.first, self.last, self.clock() - self.began
@@ -87,7 +94,7 @@ def showing_progress() -> Iterator[Callable[[Progress], None]]:
             console.out(printable(progress.stage), highlight=False)
             return
         meter.update(progress)
-        if not meter.active and not console.is_terminal:
+        if not console.is_terminal and meter.ended_notably:
             console.out(meter.line(), highlight=False)
 
     live = Live(console=console, get_renderable=meter.bar, transient=True, redirect_stdout=False)
