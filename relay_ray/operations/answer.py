@@ -1,5 +1,6 @@
 """The result of a query: an Arrow table, and its rows as JSON values."""
 
+import json
 import math
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -36,7 +37,7 @@ class Answer(Result):
     def rows(self) -> list[list[JsonValue]]:
         """Empty when the rows went to `output`."""
         try:
-            columns = [column.to_pylist() for column in self._table or ()]
+            columns = [_values(column) for column in self._table or ()]
         except (OverflowError, ValueError):
             message = "A time in the answer lies outside the years 1 to 9999."
             raise RelayError(Code.QUERY_FAILED, message, "query", "Cast it to VARCHAR.") from None
@@ -54,12 +55,18 @@ class Answer(Result):
         return pl.DataFrame(self.to_arrow())
 
 
+def _values(column: "pa.ChunkedArray") -> Any:
+    """A FLOAT is widened through its text, or 0.1 would read 0.10000000149."""
+    return (column.cast("string").cast("double") if column.type == "float" else column).to_pylist()
+
+
 def _plain(value: Any) -> JsonValue:
     match value:
         case None | int() | str():
             return value
         case float():
-            return value if math.isfinite(value) else None
+            # JSON has no such numbers, and NULL would say something else.
+            return value if math.isfinite(value) else json.dumps(value)
         case Decimal():
             return int(value) if value.as_tuple().exponent == 0 else float(value)
         case datetime() | date() | time():

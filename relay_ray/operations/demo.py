@@ -25,8 +25,8 @@ REFILED = (6, 12, 24)
 """The filings that the second edition replaces, by their rank in size."""
 RESTATED = "caiso.lmp_dam.TH_NP15_GEN-APND.lmp"
 SQL = """\
-SELECT hub, strftime(hour_utc, '%Y-%m') AS month, round(sum(mwh)) AS mwh,
-       round(weighted_avg(price, mwh), 2) AS bilateral,
+SELECT hub, strftime(hour_utc AT TIME ZONE 'America/Los_Angeles', '%Y-%m') AS month,
+       round(sum(mwh)) AS mwh, round(weighted_avg(price, mwh), 2) AS bilateral,
        round(weighted_avg(day_ahead_price, mwh), 2) AS day_ahead
 FROM mart_eqr_hub_premium GROUP BY ALL ORDER BY ALL"""
 # The rest, a ClickHouse or a cluster above all, must not meet synthetic data.
@@ -59,9 +59,8 @@ class Tour:
         """The quarter is the last that sellers would have filed by now."""
         quarter = step(f"{(day := now - timedelta(days=31)).year}q{(day.month + 2) // 3}", -1)
         executor = "inline" if self.caller.settings.executor == "inline" else "ray"
-        self.build(
-            quarter, (), self.context(f"1/6 Building a synthetic {quarter} on Ray", executor)
-        )
+        news = f"1/6 Building a synthetic {quarter}{' on Ray' * (executor == 'ray')}"
+        self.build(quarter, (), self.context(news, executor))
         context = self.context("2/6 Fetching grid data from a stand-in for CAISO, ERCOT and EIA")
         self.records.append(work.run(context, "hourly"))
         self.services.now = now

@@ -1,7 +1,6 @@
 """The operations that span every flow: describe, status and gc."""
 
 from datetime import timedelta
-from importlib.metadata import version
 
 from relay_ray.analytics import flow as analytics
 from relay_ray.context import Context
@@ -21,6 +20,7 @@ from relay_ray.operations.results import (
 from relay_ray.operations.synthetic import is_synthetic
 from relay_ray.operations.tables import all_tables
 from relay_ray.results import DatasetStatus
+from relay_ray.version import VERSION
 from relay_ray.warehouse import marts
 
 FLOWS = {
@@ -38,7 +38,7 @@ SOURCES = {
 
 def describe() -> Description:
     return Description(
-        version=version("relay-ray"),
+        version=VERSION,
         flows=FLOWS,
         sources=SOURCES,
         datasets=[*eqr.datasets(), *grid.datasets()],
@@ -61,8 +61,10 @@ def status(context: Context, source: Source | None = None, *, check: bool = Fals
     for name in {dataset.source for dataset in found}:
         if run := runs.newest(stored, (name, runs.flow_of(name))):
             last_runs[name] = LastRun.model_validate(run.summary(home), from_attributes=True)
+    # Filings are optional in a home, unless they are what was asked about.
+    late = [dataset for dataset in found if dataset.stale or (source and not dataset.watermark)]
     return Status(
-        errors=[_stale(dataset) for dataset in found if check and dataset.stale],
+        errors=[_stale(dataset) for dataset in late if check],
         home=home.root,
         now=context.settings.clock(),
         synthetic=is_synthetic(home),

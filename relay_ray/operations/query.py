@@ -41,6 +41,7 @@ def answer(context: Context, query: Query) -> Answer:
         types = [str(kind) for kind in relation.types]
     kept = table.slice(0, query.limit)
     return Answer(
+        warnings=box.warnings,
         columns=kept.column_names,
         types=types,
         row_count=len(kept),
@@ -62,7 +63,9 @@ def export(context: Context, query: Query, output: str) -> Answer:
         copy = f"COPY __answer TO {sql_text(str(file))} ({FORMATS[suffix]})"
         [(count,)] = box.db.execute(copy).fetchall()
         target.put("", file)
-    return Answer(columns=columns, types=types, row_count=count, output=target.root)
+    return Answer(
+        warnings=box.warnings, columns=columns, types=types, row_count=count, output=target.root
+    )
 
 
 def _relation(box: Sandbox, sql: str) -> DuckDBPyRelation:

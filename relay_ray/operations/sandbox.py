@@ -30,6 +30,7 @@ class Sandbox:
     db: duckdb.DuckDBPyConnection
     scratch: Path
     """The one folder that it may write to."""
+    warnings: list[str]
 
 
 @contextmanager
@@ -45,7 +46,10 @@ def sandbox(
         views = views_named(context, tables_read(db, sql), as_of)
         context.home.attach(db)
         _seal(db, views)
-        yield Sandbox(db, scratch)
+        # A mistyped home, or a flow that has not run, must not pass for an answer of zero.
+        then = " as of that time" if as_of else ""
+        empty = [f"{context.home} has no {v.name}{then}." for v in views if not v.files]
+        yield Sandbox(db, scratch, empty)
 
 
 def _seal(db: duckdb.DuckDBPyConnection, views: Sequence[View]) -> None:
@@ -99,4 +103,4 @@ def _explained(sql: str, error: BaseException) -> BaseException:
     if isinstance(error, duckdb.IOException) or not isinstance(error, duckdb.Error):
         return error
     hint = "`relay describe TABLE` lists a table's columns."
-    return refusal(sql, str(error).partition("\n\nLINE ")[0].rstrip(".") + ".", hint)
+    return refusal(sql, str(error).partition("\n\nLINE ")[0], hint)

@@ -33,7 +33,8 @@ NAME_A_TABLE = "Name the home's tables, which `relay describe` lists."
 
 def refusal(sql: str, message: str, hint: str) -> RelayError:
     line = " ".join(sql.split())
-    return RelayError(Code.QUERY_FAILED, message, line[:57] + "..." * (len(line) > 57), hint)
+    shown = line[:57] + "..." * (len(line) > 57)
+    return RelayError(Code.QUERY_FAILED, message, shown or "query", hint)
 
 
 def tables_read(db: "DuckDBPyConnection", sql: str) -> set[str]:

@@ -6,6 +6,7 @@ from relay_ray.storage import Store
 
 MARK = "SYNTHETIC.txt"
 NOTICE = "Everything in this home is synthetic. `relay demo` made it, and replaces it when rerun.\n"
+TAKES_NO_OTHER = "This home holds the demo's synthetic data, so it takes no other."
 DEMO_WRITES = (*HOME_FOLDERS, "archives", "relay.duckdb", "relay.duckdb.wal", "warehouse.json")
 
 
@@ -14,7 +15,7 @@ def is_synthetic(home: Store) -> bool:
 
 
 def claim_for_demo(home: Store) -> None:
-    """Takes an empty folder, or clears what an earlier demo wrote and nothing else."""
+    """Takes an empty folder, or one that an earlier demo made."""
     hint = "Give the demo a new local folder with --home."
     if not home.is_local:
         raise RelayError(Code.CONFIG_INVALID, "The demo runs on a local disk.", home.root, hint)
@@ -30,5 +31,5 @@ def clear_demo(home: Store) -> None:
 
 def refuse_if_synthetic(home: Store) -> None:
     if is_synthetic(home):
-        message = "This home holds the demo's synthetic data, so it takes no other."
-        raise RelayError(Code.CONFIG_INVALID, message, home.root, "Choose another with --home.")
+        hint = "Choose another with --home."
+        raise RelayError(Code.CONFIG_INVALID, TAKES_NO_OTHER, home.root, hint)

@@ -1,15 +1,18 @@
 """Times as people give them."""
 
 from datetime import date, datetime
+from typing import Annotated
+
+from pydantic import Strict
 
 from relay_ray.errors import Code, RelayError
 from relay_ray.settings import as_utc
 
-Time = str | datetime | date
+Time = str | Annotated[datetime, Strict()] | Annotated[date, Strict()]
+"""Strict, since Pydantic would read 2024, as a number or as text, as seconds since 1970."""
 
 
 def parse_time(value: Time) -> datetime:
-    """Stricter than Pydantic, which would read `2024` as a number of seconds since 1970."""
     try:
         return as_utc(datetime.fromisoformat(str(value).strip()))
     except (ValueError, OverflowError):

@@ -1,8 +1,9 @@
 """Hands each command to the flow that owns its subject. Whatever writes is stored as a run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 from relay_ray.analytics import flow as analytics
 from relay_ray.context import Context
@@ -16,6 +17,8 @@ from relay_ray.operations.times import Time, parse_time
 from relay_ray.results import Result
 
 NO_OPTIONS = QuarterlyOptions()
+FLAG_OF = {"quarters": "quarter", "exclude_filings": "exclude_filing"}
+"""The options that are given one at a time."""
 
 
 def plan(context: Context, flow: Flow, options: QuarterlyOptions) -> Plan:
@@ -25,12 +28,10 @@ def plan(context: Context, flow: Flow, options: QuarterlyOptions) -> Plan:
 
 
 def run(context: Context, flow: Flow, options: QuarterlyOptions = NO_OPTIONS) -> Record:
-    def work() -> Result:
-        if _is_quarterly(flow, options):
-            return eqr.run(context, options)
-        return grid.run(context) if flow == "hourly" else analytics.run(context)
-
-    return recorded(context, "run", flow, work)
+    if _is_quarterly(flow, options):
+        return recorded(context, "run", flow, partial(eqr.run, context, options))
+    work = grid.run if flow == "hourly" else analytics.run
+    return recorded(context, "run", flow, partial(work, context))
 
 
 @dataclass(frozen=True)
@@ -43,33 +44,29 @@ class Period:
 def backfill(
     context: Context, source: Source, period: Period, options: QuarterlyOptions = NO_OPTIONS
 ) -> Record:
-    def work() -> Result:
-        if not _is_quarterly(source, options):
-            start, end = parse_time(period.start), parse_time(period.end)
-            return grid.backfill(context, source, start, end, missing_only=period.missing_only)
-        if options.quarters:
-            message = "A backfill takes its quarters from --start and --end."
-            raise RelayError(Code.CONFIG_INVALID, message, "--quarter", "Leave it out.")
-        return eqr.backfill(context, str(period.start), str(period.end), options)
-
+    work: Callable[[], Result]
+    if not _is_quarterly(source, options):
+        start, end = parse_time(period.start), parse_time(period.end)
+        work = partial(grid.backfill, context, source, start, end, missing_only=period.missing_only)
+    elif options.quarters:
+        message = "A backfill takes its quarters from --start and --end."
+        raise RelayError(Code.CONFIG_INVALID, message, "--quarter", "Leave it out.")
+    else:
+        work = partial(eqr.backfill, context, str(period.start), str(period.end), options)
     return recorded(context, "backfill", source, work)
 
 
 def reprocess(context: Context, source: Source, options: QuarterlyOptions) -> Record:
-    def work() -> Result:
-        if _is_quarterly(source, options):
-            return eqr.reprocess(context, options)
-        return grid.reprocess(context, source)
-
-    return recorded(context, "reprocess", source, work)
+    if _is_quarterly(source, options):
+        return recorded(context, "reprocess", source, partial(eqr.reprocess, context, options))
+    return recorded(context, "reprocess", source, partial(grid.reprocess, context, source))
 
 
 def ingest(
     context: Context, source: GridSource, files: Sequence[str], fetched_at: datetime | None
 ) -> Record:
-    return recorded(
-        context, "ingest", source, lambda: grid.ingest(context, source, files, fetched_at)
-    )
+    work = partial(grid.ingest, context, source, files, fetched_at)
+    return recorded(context, "ingest", source, work)
 
 
 def changes(context: Context, source: Source, since: datetime | None, limit: int) -> Changes:
@@ -84,5 +81,6 @@ def _is_quarterly(subject: str, options: QuarterlyOptions) -> bool:
         return True
     if given := options.model_dump(exclude_defaults=True):
         message = f"This is for the quarterly flow, not for {subject}."
-        raise RelayError(Code.CONFIG_INVALID, message, ", ".join(given), "Leave it out.")
+        flags = ", ".join(f"--{FLAG_OF.get(name, name).replace('_', '-')}" for name in given)
+        raise RelayError(Code.CONFIG_INVALID, message, flags, "Leave it out.")
     return False

@@ -26,7 +26,7 @@ from relay_ray.operations.results import (
     Sweep,
     TableDescription,
 )
-from relay_ray.operations.synthetic import refuse_if_synthetic
+from relay_ray.operations.synthetic import TAKES_NO_OTHER, is_synthetic, refuse_if_synthetic
 from relay_ray.operations.times import Time, optional_time
 from relay_ray.settings import Settings, load_settings
 from relay_ray.surfaces.commands import Location, about, command
@@ -117,13 +117,16 @@ class Relay:
     @command(read_only=True, open_world=True)
     def plan(self, flow: FlowName, **flags: Unpack[QuarterlyFlags]) -> Plan:
         """Says exactly what `run` would do, and why. Changes nothing."""
-        return work.plan(self._context(), flow, _options(flags))
+        context = self._context()
+        plan = work.plan(context, flow, _options(flags))
+        if _brings_data(flow, flags) and is_synthetic(context.home):
+            plan.warnings.append(f"A run would be refused. {TAKES_NO_OTHER}")
+        return plan
 
     @command(is_run=True, open_world=True)
     def run(self, flow: FlowName, **flags: Unpack[QuarterlyFlags]) -> Record:
         """Does the work that a flow owes. What it replaces stays in the home as history."""
-        context = self._context(new_data=flow == "hourly" or "archive" in flags)
-        return work.run(context, flow, _options(flags))
+        return work.run(self._context(new_data=_brings_data(flow, flags)), flow, _options(flags))
 
     @command(read_only=True)
     def status(
@@ -140,7 +143,7 @@ class Relay:
         self,
         source: SourceName,
         *,
-        start: Annotated[Time, about("The first UTC date or time, or for ferceqr quarter.")],
+        start: Annotated[Time, about("The first UTC date or time; for ferceqr, a quarter.")],
         end: Annotated[Time, about("The end: a date or time is excluded, a quarter included.")],
         missing_only: Annotated[bool, about("Ask only for what the home lacks.")] = False,
         **flags: Unpack[QuarterlyFlags],
@@ -230,8 +233,12 @@ class Relay:
         return overview.gc(self._context(), keep_days, dry_run=dry_run)
 
 
+def _brings_data(flow: Flow, flags: QuarterlyFlags) -> bool:
+    return flow == "hourly" or "archive" in flags
+
+
 def _options(flags: QuarterlyFlags) -> QuarterlyOptions:
-    plural = {"quarter": "quarters", "exclude_filing": "exclude_filings"}
+    plural = {flag: option for option, flag in work.FLAG_OF.items()}
     return QuarterlyOptions.model_validate(
         {plural.get(name, name): str(v) if isinstance(v, Path) else v for name, v in flags.items()}
     )

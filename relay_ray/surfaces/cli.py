@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
@@ -18,6 +17,7 @@ from relay_ray.operations.runs import interrupted
 from relay_ray.results import Result
 from relay_ray.surfaces.api import QuarterlyFlags, Relay
 from relay_ray.surfaces.commands import COMMANDS, Command, Parameter
+from relay_ray.version import VERSION
 
 ROWS_IN_TEXT = 100
 ROWS_IN_JSON = 1_000_000
@@ -29,6 +29,14 @@ SHARED = {
     "allow_downloads": (bool, "Allow reading EQR archives that are not on this machine."),
     "run_id": (str | None, "Store the result under this id."),
 }
+PLACEHOLDERS = {
+    **dict.fromkeys(("home", "archive", "checksums", "publish_to", "output"), "URL"),
+    **dict.fromkeys(("now", "as_of", "since", "fetched_at", "start", "end"), "TIME"),
+    **dict.fromkeys(("limit", "workers", "keep_days"), "N"),
+    **dict.fromkeys(("run_id", "exclude_filing"), "ID"),
+    "quarter": "QUARTER",
+    "timeout": "SECONDS",
+}
 
 
 @dataclass(frozen=True)
@@ -39,13 +47,17 @@ class Invocation:
     as_json: bool
 
 
+def _keyword(name: str, kind: Any, default: Any, info: Any) -> inspect.Parameter:
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info]
+    )
+
+
 def _option(name: str, kind: Any, default: Any, **info: Any) -> inspect.Parameter:
     flag = name.replace("_", "-")
     flags = f"--{flag}/--no-{flag}" if kind == bool | None else f"--{flag}"
-    annotation = Annotated[kind, typer.Option(flags, **info)]
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
-    )
+    option = typer.Option(flags, metavar=PLACEHOLDERS.get(name, ""), **info)
+    return _keyword(name, kind, default, option)
 
 
 def _declare(parameter: Parameter) -> inspect.Parameter:
@@ -59,10 +71,7 @@ def _declare(parameter: Parameter) -> inspect.Parameter:
     if not parameter.positional:
         panel = "EQR options" if name in QuarterlyFlags.__annotations__ else None
         return _option(name, kind, default, help=parameter.help, rich_help_panel=panel)
-    annotation = Annotated[kind, typer.Argument(help=parameter.help, metavar=name.upper())]
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
-    )
+    return _keyword(name, kind, default, typer.Argument(help=parameter.help, metavar=name.upper()))
 
 
 def _add(app: typer.Typer, command: Command) -> None:
@@ -79,7 +88,9 @@ def _add(app: typer.Typer, command: Command) -> None:
     ]
     parsed.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     parsed.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    app.command(command.name, help=command.help)(parsed)
+    # SQL that begins with a `--` comment is not an option.
+    lenient = {"ignore_unknown_options": command.name == "query"}
+    app.command(command.name, help=command.help, context_settings=lenient)(parsed)
 
 
 def _root(
@@ -87,7 +98,7 @@ def _root(
 ) -> None:
     """US power-market data as validated, revision-aware tables. Begin with `relay demo`."""
     if show_version:
-        print(f"relay-ray {version('relay-ray')}")
+        print(f"relay-ray {VERSION}")
         raise typer.Exit
 
 
@@ -104,7 +115,9 @@ def _parse(args: Sequence[str]) -> Invocation | None:
     except typer.TyperException as error:
         usage = f"relay {args[0]}" if args[0] in COMMANDS else "relay"
         message = " ".join(error.format_message().replace("Value error, ", "").split())
-        raise RelayError(Code.CONFIG_INVALID, message, usage, f"See `{usage} --help`.") from None
+        order = "Options go after the command's name. " * args[0].startswith("-")
+        hint = f"{order}See `{usage} --help`."
+        raise RelayError(Code.CONFIG_INVALID, message, usage, hint) from None
     return parsed if isinstance(parsed, Invocation) else None
 
 

@@ -1,15 +1,16 @@
 """`relay-mcp`: each command as an MCP tool, over stdio."""
 
 import sys
+import threading
 from collections.abc import Callable
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Annotated, Any
 
 import anyio
 import anyio.from_thread
 import anyio.to_thread
 import typer
+from anyio.lowlevel import current_token
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
@@ -22,6 +23,7 @@ from relay_ray.surfaces.api import Relay
 from relay_ray.surfaces.commands import COMMANDS, Command
 from relay_ray.surfaces.permissions import Permissions
 from relay_ray.surfaces.progress import Meter
+from relay_ray.version import VERSION
 
 INSTRUCTIONS = """\
 US power-market data in one home: FERC EQR filings, CAISO and ERCOT prices, and EIA-930.
@@ -47,23 +49,26 @@ def _tool(command: Command) -> types.Tool:
     )
 
 
-def _reporter(request: ServerRequestContext[Any]) -> Callable[[Progress], None]:
-    """For a worker thread. Progress may only grow, so each stage takes up where the last ended."""
-    meter, reached, base = Meter(), 0.0, 0.0
+class Reporter:
+    """Sends one call's progress from any thread, and stops the run once the call is cancelled."""
 
-    def report(progress: Progress) -> None:
-        nonlocal reached, base
-        try:
-            anyio.from_thread.check_cancelled()
-        except BaseException:
-            raise KeyboardInterrupt from None
-        if progress.total and meter.update(progress):
-            base = reached
-        reached = max(base + progress.done / (progress.total or 1), reached + 1e-6)
-        message = meter.line() if progress.total else progress.stage
-        anyio.from_thread.run(request.session.report_progress, reached, None, message)
+    def __init__(self, request: ServerRequestContext[Any]) -> None:
+        self.cancelled = False
+        self._send, self._loop = request.session.report_progress, current_token()
+        self._guard, self._meter = threading.Lock(), Meter()
+        self._base = self._reached = 0.0
 
-    return report
+    def __call__(self, progress: Progress) -> None:
+        """MCP's progress may only grow, so each stage takes up where the last ended."""
+        if self.cancelled:
+            raise KeyboardInterrupt
+        with self._guard:
+            if progress.total and self._meter.update(progress):
+                self._base = self._reached
+            share = progress.done / (progress.total or 1)
+            self._reached = max(self._base + share, self._reached + 1e-6)
+            message = self._meter.line() if progress.total else progress.stage
+            anyio.from_thread.run(self._send, self._reached, None, message, token=self._loop)
 
 
 def _reply(call: Callable[[], Result], name: str) -> types.CallToolResult:
@@ -93,20 +98,25 @@ def build_server(permissions: Permissions, **settings: Any) -> Server[Any]:
     async def call_tool(
         request: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
+        reporter = Reporter(request)
+
         def call() -> Result:
             if not (command := offered.get(params.name)):
                 hint = f"Choose from {', '.join(offered)}."
                 raise RelayError(Code.CONFIG_INVALID, "There is no such tool.", params.name, hint)
             arguments = permissions.apply(command, command.validate(params.arguments or {}))
-            relay = Relay(progress=_reporter(request), **settings)
+            relay = Relay(progress=reporter, **settings)
             result: Result = getattr(relay, command.name)(**arguments)
             return result
 
-        return await anyio.to_thread.run_sync(_reply, call, params.name)
+        try:
+            return await anyio.to_thread.run_sync(_reply, call, params.name, abandon_on_cancel=True)
+        finally:
+            reporter.cancelled = True
 
     return Server(
         "relay-ray",
-        version=version("relay-ray"),
+        version=VERSION,
         instructions=INSTRUCTIONS.format(permissions=permissions),
         on_list_tools=list_tools,
         on_call_tool=call_tool,

@@ -17,6 +17,7 @@ from relay_ray.context import Progress
 from relay_ray.surfaces.wording import duration, printable, size
 
 SECONDS_BETWEEN_LINES = 10.0
+SECONDS_WORTH_A_LINE = 3.0
 
 
 @dataclass
@@ -40,9 +41,13 @@ class Meter:
         return self.last.done < self.last.total
 
     @property
+    def has_lasted(self) -> bool:
+        """A log needs no line for a stage that is over in a moment."""
+        return self.clock() - self.began > SECONDS_WORTH_A_LINE
+
+    @property
     def ended_notably(self) -> bool:
-        """A log needs no line for a stage of a few units that was over in a moment."""
-        return not self.active and (self.last.measure == "bytes" or self.clock() - self.began > 2)
+        return not self.active and (self.last.measure == "bytes" or self.has_lasted)
 
     def figures(self) -> str:
         first, last, elapsed = self.first, self.last, self.clock() - self.began
@@ -75,7 +80,7 @@ def _lines(console: Console, meter: Meter) -> Iterator[None]:
 
     def tick() -> None:
         while not done.wait(SECONDS_BETWEEN_LINES):
-            if meter.active:
+            if meter.active and meter.has_lasted:
                 console.out(meter.line(), highlight=False)
 
     threading.Thread(target=tick, daemon=True).start()

@@ -82,7 +82,9 @@ def _status(page: Page, status: Status) -> None:
             for d in status.datasets
         ),
     )
-    held = (dataset for dataset in status.datasets if dataset.watermark)
+    held = [dataset for dataset in status.datasets if dataset.watermark]
+    if not held:
+        page.say("Nothing is here yet. Begin with `relay run`, or name another --home.", "dim")
     flows.gaps(
         page,
         [DatasetGap(**dict(g), source=d.source, dataset=d.dataset) for d in held for g in d.gaps],
@@ -127,18 +129,25 @@ def _sweep(page: Page, sweep: Sweep) -> None:
     page.say(f"{verb} {count(files, 'file')} ({size(freed)}). {kept}.")
 
 
+def _column(values: Sequence[JsonValue]) -> list[str]:
+    """Rounded numbers get the same decimals, so that their points line up."""
+    floats = [value for value in values if isinstance(value, float)]
+    exact = (n for n in range(7) if all(abs(v) < 1e15 and round(v, n) == v for v in floats))
+    spec = next((f".{decimals}f" for decimals in exact), ".15g")
+    return [Figure(format(v, spec)) if isinstance(v, float) else _cell(v) for v in values]
+
+
 def _cell(value: JsonValue) -> str:
     """Numbers have no separators, since a year or an id is a number too."""
     if isinstance(value, str):
         return value
-    if isinstance(value, float):
-        return Figure(f"{value:.15g}")
     text = "NULL" if value is None else json.dumps(value, ensure_ascii=False)
     return Figure(text) if type(value) is int else text
 
 
 def _rows(page: Page, found: Answer | Demo) -> None:
-    page.grid(found.columns, [[_cell(value) for value in row] for row in found.rows])
+    columns = map(_column, zip(*found.rows, strict=True))
+    page.grid(found.columns, list(zip(*columns, strict=True)))
 
 
 def _answer(page: Page, answer: Answer) -> None:

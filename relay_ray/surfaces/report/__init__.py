@@ -2,7 +2,6 @@
 
 import secrets
 from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
@@ -13,6 +12,7 @@ from relay_ray.operations.outputs import output_store
 from relay_ray.operations.results import Report
 from relay_ray.surfaces import wording
 from relay_ray.surfaces.report import charts, markets
+from relay_ray.version import VERSION
 
 DEFAULT_NAME = "report.html"
 
@@ -36,7 +36,7 @@ def write_report(context: Context, output: str | None = None) -> Report:
         stages=charts.stages(dossier.runs),
         volumes=charts.volumes(dossier.quarters),
         rejects=charts.rejects(dossier.quarters),
-        version=version("relay-ray"),
+        version=VERSION,
         plotly=get_plotlyjs(),
         nonce=secrets.token_hex(16),
     )

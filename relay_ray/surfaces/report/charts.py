@@ -28,7 +28,7 @@ def label(text: object) -> str:
 
 def traces(rows: Iterable[Sequence[Any]], **style: Any) -> list[Trace]:
     """One for each name in rows of (name, position, value), in order of appearance."""
-    along, up = "yx" if style.get("orientation") == "h" else "xy"
+    along, up = ("y", "x") if style.get("orientation") == "h" else ("x", "y")
     found: dict[str, Trace] = {}
     for name, position, value in rows:
         trace = found.setdefault(name, {"name": label(name), "x": [], "y": [], **style})
