@@ -3,6 +3,7 @@
 working_dir: .
 excludes:
   - /*
+  - "!/." # Ray matches the folder itself against these too
   - "!/dbt"
   - "!/jobs"
   - "!/relay_ray"

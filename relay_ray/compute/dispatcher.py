@@ -52,6 +52,7 @@ class Job:
 class Member:
     handle: Any
     node: str = ""
+    affinities: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -136,7 +137,7 @@ class Dispatcher:
         """Actors with no node yet are the demand that makes an autoscaler add nodes."""
         for lane in self._lanes.values():
             while lane.backlog and lane.idle:
-                self._assign(lane, lane.idle.popitem()[0], lane.backlog.pop())
+                self._assign(lane, lane.backlog.pop())
         # An actor that is idle beside a backlog is of the wrong size, and in the way.
         linger = 0 if any(lane.backlog for lane in self._lanes.values()) else self._linger
         room = self._limit - sum(len(lane.busy) for lane in self._lanes.values())
@@ -159,7 +160,12 @@ class Dispatcher:
     def _retire(self, member: Member) -> None:
         self._when(self._fleet.stop(member.handle), lambda _: self._fleet.kill(member.handle))
 
-    def _assign(self, lane: Lane, member: Member, job: Job) -> None:
+    def _assign(self, lane: Lane, job: Job) -> None:
+        member = next(reversed(lane.idle))
+        if affinity := job.unit.affinity:
+            member = next((m for m in lane.idle if affinity in m.affinities), member)
+            member.affinities.add(affinity)
+        del lane.idle[member]
         lane.busy[member] = job
         self._when(self._fleet.run(member.handle, job.unit), self._on_finished, lane, member)
 

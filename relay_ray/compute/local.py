@@ -82,7 +82,8 @@ def _private_token() -> Iterator[None]:
 
 
 def _parameters(settings: Settings) -> RayParams:
-    workers, temp_dir = local_workers(settings), get_default_ray_temp_dir()
+    workers = local_workers(settings)
+    temp_dir: str = get_default_ray_temp_dir()  # type: ignore[no-untyped-call]
     fits = len(os.fsencode(temp_dir)) <= LONGEST_TEMP_DIR or os.name == "nt"
     return RayParams(
         temp_dir=temp_dir if fits else "/tmp/ray",

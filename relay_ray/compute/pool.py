@@ -100,8 +100,10 @@ class RayPool(Pool):
 def open_pool(context: Context, *, small: bool, stores: Sequence[Store]) -> Iterator[Pool]:
     """A `small` plan would not repay Ray's start. `stores` are what the workers must reach."""
     settings = context.settings
+    # A cluster that was asked for is always used: its head is small, and its disk is not shared.
+    repays = not small or settings.ray_address not in (None, "local")
     with ExitStack() as cleanup:
-        if settings.executor == "ray" or (settings.executor == "auto" and not small):
+        if settings.executor == "ray" or (settings.executor == "auto" and repays):
             yield RayPool(context, stores, cleanup)
         else:
             scratch = cleanup.enter_context(scratch_folder(settings.scratch))

@@ -42,6 +42,8 @@ class Unit(Generic[Spec, Value]):
     function: Callable[[Spec, Worker], Value]
     spec: Spec
     weight: float = 0
+    affinity: str = ""
+    """It prefers an idle worker that has run a unit of the same affinity, and so is warm for it."""
 
     def run(self, worker: Worker) -> Attempt[Value]:
         start = time.perf_counter()

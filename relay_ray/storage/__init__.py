@@ -2,6 +2,7 @@
 
 from relay_ray.storage.disk import fresh_name
 from relay_ray.storage.locks import Lock, hold_lock
+from relay_ray.storage.parallel import in_parallel
 from relay_ray.storage.snapshots import Snapshot, Snapshots
 from relay_ray.storage.store import Entry, Store
 from relay_ray.storage.views import View, read_parquet_sql, sql_text
@@ -15,6 +16,7 @@ __all__ = [
     "View",
     "fresh_name",
     "hold_lock",
+    "in_parallel",
     "read_parquet_sql",
     "sql_text",
 ]

@@ -3,29 +3,20 @@
 import io
 import logging
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, cast
 
 from relay_ray.errors import Code, RelayError
 from relay_ray.storage.faults import request
+from relay_ray.storage.parallel import PIECE, PIECES_AHEAD, REQUESTS, in_parallel, read_ahead
 
-Item = TypeVar("Item")
-
-PIECE = 2**23
-PIECES_AHEAD = 4
-PARALLEL_REQUESTS = 16
-
-
-def in_parallel(action: Callable[[Item], object], items: Iterable[Item]) -> None:
-    """The first failure ends it, once the actions already begun have ended."""
-    with ThreadPoolExecutor(PARALLEL_REQUESTS) as threads:
-        deque(threads.map(action, items), maxlen=0)
+BULK = 1000
 
 
 @dataclass
@@ -53,7 +44,7 @@ class Bucket:
             max_concurrency=1,  # with more, every read begins with a request for the size
             config_kwargs={
                 "retries": {"mode": "standard", "total_max_attempts": 1},
-                "max_pool_connections": PARALLEL_REQUESTS * PIECES_AHEAD,
+                "max_pool_connections": REQUESTS + 8,  # the lease must not queue behind copies
                 "read_timeout": 120,  # a copy on the server is silent until it is done
             },
         )
@@ -112,18 +103,9 @@ class Bucket:
             return b""
         return request(url, lambda: bytes(self.fs.cat_file(url, start=start or None, end=end)))
 
-    def stream(self, url: str, start: int, end: int) -> Iterator[bytes]:
-        """Later pieces download while the caller works on this one."""
-        if end - start <= PIECE:
-            yield from filter(None, [self.read(url, start, end)])
-            return
-        ahead: deque[Future[bytes]] = deque()
-        with ThreadPoolExecutor(PIECES_AHEAD) as threads:
-            for offset in range(start, end, PIECE):
-                ahead.append(threads.submit(self.read, url, offset, min(offset + PIECE, end)))
-                if len(ahead) > PIECES_AHEAD:
-                    yield ahead.popleft().result()
-            yield from (piece.result() for piece in ahead)
+    def streams(self, url: str, ranges: Sequence[tuple[int, int]]) -> Iterator[Iterator[bytes]]:
+        for _, pieces in groupby(read_ahead(partial(self.read, url), ranges), itemgetter(0)):
+            yield (piece for _, piece in pieces if piece)
 
     def _store(self, url: str, send: Callable[[], object]) -> None:
         try:
@@ -162,7 +144,17 @@ class Bucket:
         file.unlink()
 
     def copy(self, url: str, target: str) -> None:
-        self._store(target, lambda: self.fs.cp_file(url, target))
+        def send() -> None:
+            if self.protocol == "s3":
+                # s3fs would first ask for the size, which matters only past 5 GB.
+                bucket, key, _ = self.fs.split_path(target)
+                source = dict(zip(("Bucket", "Key"), self.fs.split_path(url), strict=False))
+                with suppress(OSError):
+                    self.fs.call_s3("copy_object", Bucket=bucket, Key=key, CopySource=source)
+                    return
+            self.fs.cp_file(url, target)
+
+        self._store(target, send)
 
     def remove(self, urls: Iterable[str]) -> None:
         # The libraries' bulk removal reads names as patterns, and on S3 hides refusals.
@@ -170,14 +162,28 @@ class Bucket:
             with suppress(FileNotFoundError):
                 request(url, lambda: self.fs.rm_file(url))
 
-        in_parallel(remove, urls)
+        left = list(urls)
+        if self.protocol == "s3" and len(left) > REQUESTS:
+            batches = [left[start : start + BULK] for start in range(0, len(left), BULK)]
+            left = [url for rest in in_parallel(self._remove_batch, batches) for url in rest]
+        in_parallel(remove, left)
+
+    def _remove_batch(self, urls: list[str]) -> list[str]:
+        """Returns those not known to be gone. Not every S3-compatible server takes this request."""
+        bucket, keys = self.fs.split_path(urls[0])[0], {self.fs.split_path(u)[1]: u for u in urls}
+        batch = {"Objects": [{"Key": key} for key in keys]}
+        with suppress(Exception):
+            for gone in self.fs.call_s3("delete_objects", Bucket=bucket, Delete=batch)["Deleted"]:
+                del keys[gone["Key"]]
+        return list(keys.values())
 
 
 class Ranges(io.RawIOBase):
-    """An object as a seekable file. Each read is one request for exactly those bytes."""
+    """An object as a seekable file. A read outside its known `tail` is one exact request."""
 
-    def __init__(self, bucket: Bucket, url: str, size: int) -> None:
+    def __init__(self, bucket: Bucket, url: str, size: int, tail: bytes = b"") -> None:
         self._bucket, self._url, self._size, self._position = bucket, url, size, 0
+        self._tail = tail
 
     def readable(self) -> bool:
         return True
@@ -194,7 +200,10 @@ class Ranges(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         end = self._size if size < 0 else min(self._position + size, self._size)
-        data = self._bucket.read(self._url, self._position, end)
+        if self._position >= (held := self._size - len(self._tail)):
+            data = self._tail[self._position - held : end - held]
+        else:
+            data = self._bucket.read(self._url, self._position, end)
         self._position += len(data)
         return data
 

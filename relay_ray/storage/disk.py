@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -42,7 +42,10 @@ class Disk:
             file.seek(start)
             return file.read(-1 if end is None else max(end - start, 0))
 
-    def stream(self, url: str, start: int, end: int) -> Iterator[bytes]:
+    def streams(self, url: str, ranges: Sequence[tuple[int, int]]) -> Iterator[Iterator[bytes]]:
+        return (self._stream(url, start, end) for start, end in ranges)
+
+    def _stream(self, url: str, start: int, end: int) -> Iterator[bytes]:
         with self.open(url) as file:
             file.seek(start)
             while piece := file.read(max(0, min(2**20, end - file.tell()))):

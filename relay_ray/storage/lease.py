@@ -60,9 +60,10 @@ class Lease:
         if not self._folder.create(path, claim.model_dump_json().encode()):
             return False
         # A run that was paused can create a number that has since been used and removed.
-        *older, newest = self._paths()
-        self._folder.remove(older)
-        return newest == path
+        paths = self._paths()
+        # The one before stays too: a listing that races a renewal could otherwise miss both.
+        self._folder.remove(paths[:-2])
+        return paths[-1:] == [path]
 
     def try_acquire(self) -> bool:
         """Takes a lease that is free, or that has gone unrenewed for its whole term."""

@@ -3,14 +3,15 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from relay_ray.errors import Code, RelayError
-from relay_ray.storage.bucket import Bucket, in_parallel
+from relay_ray.storage.bucket import Bucket
 from relay_ray.storage.disk import Disk
+from relay_ray.storage.parallel import REQUESTS, TRANSFERS, in_parallel
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -57,13 +58,22 @@ class Store:
     def url(self, path: str = "") -> str:
         return f"{self.root}/{path}" if path else self.root
 
-    def attach(self, db: "DuckDBPyConnection") -> None:
-        """Lets a DuckDB connection read this store's URLs."""
+    def attach(self, db: "DuckDBPyConnection", sizes: Mapping[str, int] | None = None) -> None:
+        """Lets a DuckDB connection read this store's URLs.
+
+        `sizes` names, by path, immutable files that it is about to read. Their footers, and the
+        whole of small ones, are then fetched together, where DuckDB would fetch one at a time.
+        """
         bucket = self._backend
-        if isinstance(bucket, Bucket) and not db.filesystem_is_registered(bucket.protocol):
+        if isinstance(bucket, Bucket) and (
+            sizes or not db.filesystem_is_registered(bucket.protocol)
+        ):
             from relay_ray.storage.duckdb_reader import DuckDBReader
 
-            db.register_filesystem(DuckDBReader(bucket))
+            if db.filesystem_is_registered(bucket.protocol):
+                db.unregister_filesystem(bucket.protocol)
+            known = {self.url(path): size for path, size in (sizes or {}).items()}
+            db.register_filesystem(DuckDBReader(bucket, known))
 
     def exists(self, path: str = "") -> bool:
         return self._backend.exists(self.url(path))
@@ -88,7 +98,15 @@ class Store:
 
     def stream(self, path: str, start: int, end: int) -> Iterator[bytes]:
         """A byte range in pieces of bounded size. Nothing outside it is fetched."""
-        return self._backend.stream(self.url(path), start, end)
+        for pieces in self.streams(path, [(start, end)]):
+            yield from pieces
+
+    def streams(self, path: str, ranges: Sequence[tuple[int, int]]) -> Iterator[Iterator[bytes]]:
+        """The `stream` of each range in turn, which is good until the next one is taken.
+
+        On an object store, later ranges download meanwhile, and those that touch share a request.
+        """
+        return self._backend.streams(self.url(path), ranges)
 
     def write(self, path: str, data: bytes) -> None:
         self._backend.write(self.url(path), data)
@@ -123,7 +141,9 @@ class Store:
 
     def copy_many(self, paths: Iterable[tuple[str, str]], target: "Store") -> None:
         """Copies each (path, target path), several at a time and in no fixed order."""
-        in_parallel(lambda pair: self.copy(pair[0], target, pair[1]), paths)
+        on_server = not self.is_local and self._backend == target._backend
+        at_once = REQUESTS if on_server else TRANSFERS
+        in_parallel(lambda pair: self.copy(pair[0], target, pair[1]), paths, at_once)
 
     def remove(self, paths: Iterable[str]) -> None:
         """A path that is already gone is no error."""

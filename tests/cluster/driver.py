@@ -76,13 +76,12 @@ def _main(pipe, environment, home, archive, faults):
     planning.LIGHTEST_UNIT, planning.UNITS_A_QUARTER, locks.POLL_SECONDS = 1, 4, 0.1
     for fault in faults:
         fault()
-    notices = []
-    context = Context(Settings(home=home, allow_downloads=True), lambda p: notices.append(p.stage))
+    context = Context(Settings(home=home, allow_downloads=True), lambda p: pipe.send(p.stage))
     try:
         errors = flow.run(context, QuarterlyOptions(archive=archive)).errors
     except RelayError as error:
         errors = [error.problem]
-    pipe.send((errors, notices))
+    pipe.send(errors)
 
 
 class Driver:
@@ -94,10 +93,15 @@ class Driver:
         self.process.start()
         theirs.close()
 
+    def next_notice(self):
+        return self._pipe.recv()
+
     def errors(self):
-        errors, self.notices = self._pipe.recv()
+        self.notices = []
+        while isinstance(message := self._pipe.recv(), str):
+            self.notices.append(message)
         self.process.join()
-        return errors
+        return message
 
     def was_killed(self):
         self.process.join()

@@ -29,10 +29,13 @@ NODE = """
 import json, sys
 from ray._private.node import Node
 from ray._private.parameter import RayParams
+from ray._private.utils import write_ray_address
 
 options = json.loads(sys.argv[1])
 common = {"num_gpus": 0, "object_store_memory": 80_000_000, "include_log_monitor": False}
 node = Node(RayParams(**common, **options), head="gcs_address" not in options)
+# Without this a job would join any Ray that it finds running on the machine.
+write_ray_address(node.gcs_address)
 print("The node is up", flush=True)
 sys.stdin.read()
 """
@@ -48,6 +51,7 @@ class Node:
         # Nodes that start together would otherwise choose the same names.
         for name in ("raylet_socket_name", "plasma_store_socket_name"):
             options[name] = str(folder / name)
+        options["dashboard_agent_listen_port"] = free_port()
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-c", NODE, json.dumps(options)],
@@ -118,18 +122,22 @@ class Cluster:
             self.add_worker()
         workers = self.workers
         wait_until(lambda: all(node.is_up() for node in workers))
+        wait_until(lambda: [n["state"] for n in self._list("nodes")].count("ALIVE") == count + 1)
 
     def get(self, path):
         token = {"Authorization": f"Bearer {self.environment['RAY_AUTH_TOKEN']}"}
         reply = httpx.get(self.dashboard + path, headers=token, timeout=60, trust_env=False)
         return reply.raise_for_status().json()["data"]
 
+    def _list(self, kind):
+        return self.get(f"/api/v0/{kind}?limit=10000")["result"]["result"]
+
     def actors(self):
         """The state of each of the pool's actors that has not ended."""
-        found = self.get("/api/v0/actors?limit=10000")["result"]["result"]
-        return sorted(
-            a["state"] for a in found if a["class_name"] == "Actor" and a["state"] != "DEAD"
+        states = (
+            actor["state"] for actor in self._list("actors") if actor["class_name"] == "Actor"
         )
+        return sorted(state for state in states if state != "DEAD")
 
     def python(self, *arguments, **variables):
         """A process on the head's machine."""

@@ -1,8 +1,8 @@
 """Whatever befalls a driver or its storage, the output ends equal to an undisturbed run's."""
 
+import itertools
 import json
 import os
-import random
 import shutil
 import signal
 import subprocess
@@ -13,7 +13,7 @@ import pytest
 
 from relay_ray.eqr.state import history
 from relay_ray.errors import Code
-from relay_ray.storage import Store
+from relay_ray.storage import Store, hold_lock
 from tests.cluster.driver import Driver, short_lease, signal_after, slow_copies
 from tests.cluster.trees import TREE, contents, counted_twice, reader_of
 from tests.storage.servers import wait_until
@@ -61,27 +61,29 @@ def test_a_first_publish_to_s3_that_is_killed_leaves_nothing_to_clear(editions, 
 def test_s3_errors_and_cut_connections_change_nothing(editions, in_bucket, proxy):
     first, second = editions
     home, archive = in_bucket(first.home), in_bucket(second.archive)
-    chance, met = random.Random(3), set()
+    kinds = [500, 503, "cut request", "cut reply", "cut body"]
+    turns, met = itertools.cycle([turn for kind in kinds for turn in (None, None, kind)]), {}
 
-    def fault(*_):
-        if chance.random() < 0.1:
-            met.add(kind := chance.choice([500, 503, "cut request", "cut reply", "cut body"]))
+    def fault(*request):
+        if request not in met and (kind := next(turns)):
+            met[request] = kind
             return kind
         return None
 
     proxy.fault = fault
     assert Driver(home, archive).errors() == []
     proxy.fault = lambda *_: None
-    assert len(met) == 5
+    assert set(met.values()) == set(kinds)
     assert contents(home) == second.rows
 
 
 @pytest.mark.parametrize("store", ["disk", "s3"], indirect=True)
-def test_of_two_runs_at_once_one_waits_and_finds_nothing_left(editions, store):
-    drivers = [Driver(store, editions[0].archive) for _ in range(2)]
+def test_of_two_runs_at_once_one_builds_and_one_finds_nothing_left(editions, store):
+    with hold_lock(store, "eqr", print):
+        drivers = [Driver(store, editions[0].archive) for _ in range(2)]
+        assert all("Waiting for another run" in driver.next_notice() for driver in drivers)
     assert [driver.errors() for driver in drivers] == [[], []]
-    waited = ["Waiting for another run" in driver.notices[0] for driver in drivers]
-    assert sorted(waited) == [False, True]
+    assert sorted("extract" in driver.notices for driver in drivers) == [False, True]
     assert contents(store) == editions[0].rows
     assert history(store).numbers() == [1]
 
@@ -107,17 +109,8 @@ def test_a_full_scratch_disk_is_a_clear_error_and_a_rerun_is_clean(editions, tmp
     scratch.mkdir()
     mount = 'mount -t tmpfs -o size=16k small "$RELAY_SCRATCH" && exec "$@"'
     user = [] if os.geteuid() == 0 else ["--map-root-user"]
-    on_small_disk = [
-        "env",
-        f"RELAY_SCRATCH={scratch}",
-        "unshare",
-        *user,
-        "--mount",
-        "sh",
-        "-c",
-        mount,
-        "sh",
-    ]
+    unshare = ["unshare", *user, "--mount", "sh", "-c", mount, "sh"]
+    on_small_disk = ["env", f"RELAY_SCRATCH={scratch}", *unshare]
     if subprocess.run([*on_small_disk, "true"], check=False).returncode:
         pytest.skip("no small disk can be mounted here")
     relay = [sys.executable, "-c", "from relay_ray.surfaces.cli import main; main()"]

@@ -95,8 +95,9 @@ def test_only_a_path_that_every_node_sees_is_accepted(drive, tmp_path):
         own = Path("/proc/self/cwd")
         for home, archives in [(own, folder), (folder, own / "archives"), (folder, folder)]:
             context = Context(Settings(home=str(home / "home")))
+            stores = [context.home, context.store(archives)]
             try:
-                with open_pool(context, small=False, stores=[context.home, context.store(archives)]) as pool:
+                with open_pool(context, small=True, stores=stores) as pool:
                     report(pool.run([Unit("unit", lambda *_: "ran", None)]))
             except RelayError as error:
                 print(error)

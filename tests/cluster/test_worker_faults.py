@@ -1,4 +1,7 @@
-"""A build from bucket to bucket loses workers, and ends equal to an undisturbed local run."""
+"""A build from bucket to bucket loses workers, and ends equal to an undisturbed local run.
+
+All that its driver does with Parquet files is ask the server to copy them.
+"""
 
 import os
 import signal
@@ -18,9 +21,11 @@ def holders(folder):
 
 
 @pytest.fixture
-def held_build(cluster, editions, in_bucket, s3_store, tmp_path):
+def held_build(cluster, editions, in_bucket, s3_store, proxy_server, tmp_path):
     """Each worker has stored a unit's output and has not yet reported it."""
-    environment = {**cluster.environment, "RAY_ADDRESS": cluster.address, "RELAY_EXECUTOR": "ray"}
+    environment = {**cluster.environment, "RAY_ADDRESS": cluster.address}
+    environment["AWS_ENDPOINT_URL"] = proxy_server.url  # the driver's alone
+    proxy_server.requests.clear()
     home, archive = s3_store / "home", in_bucket(editions[0].archive)
     driver = Driver(home, archive, partial(hold_units, tmp_path), environment=environment)
 
@@ -28,6 +33,8 @@ def held_build(cluster, editions, in_bucket, s3_store, tmp_path):
         (tmp_path / "go").touch()
         assert driver.errors() == []
         assert any("its worker was lost" in notice for notice in driver.notices)
+        touching_rows = [(m, h) for m, path, h in proxy_server.requests if ".parquet" in path]
+        assert {(m, h["Content-Length"]) for m, h in touching_rows} == {("PUT", "0")}
         wait_until(lambda: cluster.actors() == [])
         return contents(home)
 

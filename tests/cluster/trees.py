@@ -1,4 +1,4 @@
-"""Reading a published tree as its users do."""
+"""Reading a home as its users do."""
 
 import hashlib
 import json
@@ -9,9 +9,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from relay_ray.grid import flow as grid
 from relay_ray.storage import Store
 
 TREE = "published/ferceqr"
@@ -29,6 +31,15 @@ def contents(home):
         table = pq.read_table(pa.BufferReader(data))
         rows[resource["path"].split("/")[0]].update(map(repr, table.to_pylist()))
     return dict(rows)
+
+
+def observations(home):
+    db = duckdb.connect()
+    home.attach(db)
+    for view in grid.views(home, None):
+        db.execute(f"CREATE VIEW {view.name} AS {view.sql}")
+    columns = "series_id, epoch(ts), value, unit, revision, is_current, epoch(known_at), feed"
+    return db.execute(f"SELECT {columns} FROM observations ORDER BY ALL").fetchall()
 
 
 def counted_twice(home):

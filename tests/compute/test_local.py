@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+from contextlib import suppress
 
 import pytest
 import ray  # noqa: F401 (makes its copy of psutil importable)
@@ -17,10 +18,12 @@ from tests.storage.servers import free_port, wait_until
 psutil = pytest.importorskip("psutil")
 
 PREAMBLE = """
-import os, sys, time
+import os, signal, sys, time
 from relay_ray.compute import Unit, open_pool
 from relay_ray.context import Context
 from relay_ray.settings import Settings
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
 
 def pool():
     return open_pool(Context(Settings(workers=1)), small=False, stores=[])
@@ -40,6 +43,7 @@ def start(program, **variables):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
+        start_new_session=True,
     )
 
 
@@ -50,17 +54,35 @@ def is_gone(process):
         return True
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
-def test_it_listens_on_loopback_and_ends_with_its_driver(ending, tmp_path):
+def sockets_of(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            yield from process.net_connections()
+
+
+def commands_of(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            yield " ".join(process.cmdline()[:3])
+
+
+@pytest.mark.parametrize(
+    ("send", "ending"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGKILL)], ids=["^C", "kill"]
+)
+def test_it_listens_on_loopback_and_ends_with_its_driver(send, ending, tmp_path):
     program = "run(lambda *_: (open(os.environ['BUSY'], 'w').close(), time.sleep(600)))"
     scratch = tmp_path / "scratch"
     with start(program, BUSY=str(tmp_path / "busy"), RELAY_SCRATCH=str(scratch)) as driver:
         wait_until((tmp_path / "busy").exists)
         family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
-        sockets = [each for process in family for each in process.net_connections()]
-        driver.send_signal(ending)
+        sockets = list(sockets_of(family))
+        commands = "\n".join(commands_of(family))
+        send(driver.pid, ending)
+        driver.communicate()
     addresses = {ipaddress.ip_address(s.laddr.ip.removeprefix("::ffff:")) for s in sockets}
     assert addresses and all(address.is_loopback for address in addresses)
+    # The dashboard and its agents are what report usage.
+    assert "raylet" in commands and "dashboard" not in commands
     wait_until(lambda: all(map(is_gone, family)))
 
     with start("run(lambda *_: 0)", RELAY_SCRATCH=str(scratch), RELAY_EXECUTOR="inline") as rerun:
@@ -110,7 +132,8 @@ def test_a_program_that_already_runs_ray_keeps_it():
         assert ray.get(ray.remote(lambda: "still here").remote()) == "still here"
     """
     with start(program, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0") as driver:
-        assert driver.wait() == 0, driver.stderr.read()
+        _, log = driver.communicate()
+    assert driver.returncode == 0, log
 
 
 @pytest.mark.parametrize("form", ["127.0.0.1:{}", "http://127.0.0.1:{}"])

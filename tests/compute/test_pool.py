@@ -12,6 +12,7 @@ from relay_ray.compute import Unit, open_pool
 from relay_ray.context import Context
 from relay_ray.errors import Code, RelayError
 from relay_ray.settings import Settings
+from tests.storage.servers import wait_until
 
 MEMORY = 10**8
 
@@ -21,7 +22,7 @@ def pool_of(executor, report=lambda progress: None, **settings):
     return open_pool(Context(settings, report), small=True, stores=[])
 
 
-@pytest.fixture(scope="module", params=["inline", "ray"])
+@pytest.fixture(scope="class", params=["inline", "ray"])
 def pool(request):
     if request.param == "ray":
         request.getfixturevalue("shared_ray")
@@ -56,47 +57,44 @@ def die_until(spec, worker):
     return worker.memory
 
 
-def test_the_heaviest_unit_goes_first(pool):
-    units = [Unit(str(weight), echo, weight, weight) for weight in (1, 3, 2)]
-    assert [outcome.value for outcome in pool.run(units)] == [3, 2, 1]
-    assert pool.size == 1
+class TestAnyPool:
+    def test_the_heaviest_unit_goes_first(self, pool):
+        units = [Unit(str(weight), echo, weight, weight) for weight in (1, 3, 2)]
+        assert [outcome.value for outcome in pool.run(units)] == [3, 2, 1]
+        assert pool.size == 1
 
+    def test_a_unit_submitted_meanwhile_is_run_too(self, pool):
+        values = []
+        for outcome in pool.run([Unit("first", echo, 3)]):
+            values.append(outcome.value)
+            if outcome.value:
+                pool.submit(Unit("next", echo, outcome.value - 1))
+        assert values == [3, 2, 1, 0]
 
-def test_a_unit_submitted_meanwhile_is_run_too(pool):
-    values = []
-    for outcome in pool.run([Unit("first", echo, 3)]):
-        values.append(outcome.value)
-        if outcome.value:
-            pool.submit(Unit("next", echo, outcome.value - 1))
-    assert values == [3, 2, 1, 0]
+    def test_a_worker_stays_warm_between_stages(self, pool):
+        value_of(
+            pool, lambda _, worker: worker.db.execute("CREATE TABLE kept AS SELECT 7").fetchall()
+        )
+        assert value_of(pool, lambda _, worker: worker.db.execute("FROM kept").fetchall()) == [(7,)]
 
+    def test_an_outcome_says_how_much_memory_was_held(self, pool):
+        (outcome,) = pool.run([Unit("large", lambda size, _: len(b"x" * size), 3 * 10**8)])
+        assert 3 * 10**8 < outcome.peak_rss < 10**10
 
-def test_a_worker_stays_warm_between_stages(pool):
-    value_of(pool, lambda _, worker: worker.db.execute("CREATE TABLE kept AS SELECT 7").fetchall())
-    assert value_of(pool, lambda _, worker: worker.db.execute("FROM kept").fetchall()) == [(7,)]
+    def test_a_bug_is_reported_with_its_traceback_and_not_retried(self, pool, tmp_path):
+        problem = value_of(pool, throw, (tmp_path / "log", KeyError("oops")))
+        assert (problem.code, problem.input) == (Code.INTERNAL_ERROR, "the unit")
+        assert "in throw" in problem.traceback
+        assert (tmp_path / "log").read_text() == "x"
 
+    def test_a_coded_error_arrives_as_it_was_raised(self, pool, tmp_path):
+        error = RelayError(Code.PARSE_FAILED, "Bad.", "a file", "Mend it.")
+        assert value_of(pool, throw, (tmp_path / "log", error)) == error.problem
 
-def test_an_outcome_says_how_much_memory_was_held(pool):
-    (outcome,) = pool.run([Unit("large", lambda size, _: len(b"x" * size), 3 * 10**8)])
-    assert 3 * 10**8 < outcome.peak_rss < 10**10
-
-
-def test_a_bug_is_reported_with_its_traceback_and_not_retried(pool, tmp_path):
-    problem = value_of(pool, throw, (tmp_path / "log", KeyError("oops")))
-    assert (problem.code, problem.input) == (Code.INTERNAL_ERROR, "the unit")
-    assert "in throw" in problem.traceback
-    assert (tmp_path / "log").read_text() == "x"
-
-
-def test_a_coded_error_arrives_as_it_was_raised(pool, tmp_path):
-    error = RelayError(Code.PARSE_FAILED, "Bad.", "a file", "Mend it.")
-    assert value_of(pool, throw, (tmp_path / "log", error)) == error.problem
-
-
-def test_a_stage_left_early_does_not_leak_into_the_next(pool):
-    for _ in pool.run(Unit("early", lambda n, _: time.sleep(0.05), n) for n in range(50)):
-        break
-    assert value_of(pool, echo, "next") == "next"
+    def test_a_stage_left_early_does_not_leak_into_the_next(self, pool):
+        for _ in pool.run(Unit("early", lambda n, _: time.sleep(0.05), n) for n in range(50)):
+            break
+        assert value_of(pool, echo, "next") == "next"
 
 
 @pytest.mark.usefixtures("shared_ray")
@@ -122,6 +120,19 @@ class TestOnRay:
             memory = {outcome.unit.name: outcome.value for outcome in pool.run(units)}
         assert memory["small"] == MEMORY
         assert memory["large"] in (2 * MEMORY, 4 * MEMORY)
+
+    def test_a_unit_goes_to_the_worker_that_is_warm_for_it(self, tmp_path):
+        def meet(order, _):
+            (tmp_path / order).touch()
+            wait_until(lambda: (tmp_path / "second").exists() and (tmp_path / "first").exists())
+            return os.getpid()
+
+        units = [Unit(order, meet, order, affinity=order) for order in ("first", "second")]
+        with pool_of("ray", workers=2) as pool:
+            warm = {outcome.unit.name: outcome.value for outcome in pool.run(units)}
+            for unit in units * 2:
+                assert [outcome.value for outcome in pool.run([unit])] == [warm[unit.name]]
+        assert warm["first"] != warm["second"]
 
     def test_every_library_keeps_to_the_reserved_cpu(self):
         def threads(_, worker):

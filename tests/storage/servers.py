@@ -1,6 +1,7 @@
 """Object stores on loopback: MinIO, a GCS emulator, and a proxy that misbehaves on request."""
 
 import http.client
+import itertools
 import os
 import shutil
 import socket
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -17,14 +18,17 @@ from relay_ray.storage import Store, fresh_name
 
 BUCKET = "synthetic"
 KEYS = {"AWS_ACCESS_KEY_ID": "synthetic-key-id", "AWS_SECRET_ACCESS_KEY": "synthetic-secret-key"}
+PORTS = itertools.count(20_000 + os.getpid() % 100 * 100)
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Below the range that the kernel hands out, where another socket could take it meanwhile."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(PORTS))):
+            return port
 
 
-def wait_until(condition, seconds=float(os.environ.get("W", 120))):
+def wait_until(condition, seconds=240):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition was never met"
@@ -53,29 +57,39 @@ def is_healthy(port):
         return connection.getresponse().status == 200
 
 
-@pytest.fixture(scope="session")
-def minio(tmp_path_factory):
-    """The port of an S3 server that holds one empty bucket."""
-    program, port, folder = require("minio"), free_port(), tmp_path_factory.mktemp("minio")
-    (folder / BUCKET).mkdir()
+@contextmanager
+def running_minio(program, folder):
+    """Yields the port of an S3 server with one empty bucket, which the environment now names."""
+    port, data = free_port(), folder / "data"
+    (data / BUCKET).mkdir(parents=True)
     environment = {
-        "HOME": str(tmp_path_factory.mktemp("minio-home")),
+        "HOME": str(folder),
         "MINIO_ROOT_USER": KEYS["AWS_ACCESS_KEY_ID"],
         "MINIO_ROOT_PASSWORD": KEYS["AWS_SECRET_ACCESS_KEY"],
         "MINIO_UPDATE": "off",
         "MINIO_BROWSER": "off",
     }
-    command = [program, "server", "--quiet", "--address", f"127.0.0.1:{port}", folder]
+    command = [program, "server", "--quiet", "--address", f"127.0.0.1:{port}", data]
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as server:
         try:
-            wait_until(lambda: is_healthy(port))
+            wait_until(lambda: server.poll() is not None or is_healthy(port))
+            assert server.poll() is None, "MinIO did not start"
             with pytest.MonkeyPatch.context() as patch:
+                for name in [name for name in os.environ if name.startswith("AWS_ENDPOINT_URL")]:
+                    patch.delenv(name)
+                patch.delenv("AWS_SESSION_TOKEN", raising=False)
                 for name, value in {**KEYS, "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}.items():
                     patch.setenv(name, value)
                 forget_clients()
                 yield port
         finally:
             server.kill()
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with running_minio(require("minio"), tmp_path_factory.mktemp("minio")) as port:
+        yield port
 
 
 @pytest.fixture

@@ -118,8 +118,54 @@ def test_a_copy_within_s3_stays_on_the_server(s3_store, proxy):
     s3_store.write("a", DATA)
     proxy.requests.clear()
     s3_store.copy("a", s3_store / "published", "b")
-    assert [method for method, *_ in proxy.requests] == ["HEAD", "PUT"]
-    assert proxy.requests[1][2]["Content-Length"] == "0"
+    assert [method for method, *_ in proxy.requests] == ["PUT"]
+    assert proxy.requests[0][2]["Content-Length"] == "0"
+
+
+def test_a_copy_too_large_for_one_request_goes_in_parts(s3_store, proxy, monkeypatch):
+    s3_store.write("a", DATA)
+    monkeypatch.setattr("s3fs.core.MANAGED_COPY_THRESHOLD", 1)
+    proxy.fault = lambda method, path: 400 if method == "PUT" and "?" not in path else None
+    s3_store.copy("a", s3_store, "b")
+    assert s3_store.read("b") == DATA
+
+
+def test_ranges_that_touch_share_a_request_and_nothing_else_is_fetched(s3_store, proxy):
+    s3_store.write("a", DATA)
+    proxy.requests.clear()
+    assert len(list(s3_store.streams("a", [(0, 10), (10, 30), (31, 40)]))) == 3
+    assert sorted(h["Range"] for *_, h in proxy.requests) == ["bytes=0-29", "bytes=31-39"]
+
+
+@pytest.mark.parametrize(("refusal", "methods"), [(None, {"POST"}), (400, {"POST", "DELETE"})])
+def test_many_files_are_removed_in_bulk_where_the_server_allows(
+    s3_store, proxy, monkeypatch, refusal, methods
+):
+    monkeypatch.setattr(bucket, "REQUESTS", 1)
+    monkeypatch.setattr(bucket, "BULK", 2)
+    for path in ("a1", "a[1]", "a*", "b <c>+d"):
+        s3_store.write(path, b"x")
+    proxy.requests.clear()
+    proxy.fault = lambda method, _: refusal if method == "POST" else None
+    s3_store.remove(["a[1]", "a*", "b <c>+d", "absent"])
+    assert {method for method, *_ in proxy.requests} == methods
+    assert s3_store.files() == [Entry("a1", 1)]
+
+
+def test_files_named_ahead_cost_duckdb_one_request_each(s3_store, proxy, tmp_path):
+    db = duckdb.connect()
+    for name, rows in {"small": 50_000, "large": 99_000}.items():
+        db.execute(f"COPY (SELECT md5(range::TEXT) AS text FROM range({rows})) TO 'f.parquet'")
+        s3_store.put(name, tmp_path / "f.parquet")
+    sizes = {entry.path: entry.size for entry in s3_store.files()}
+    proxy.requests.clear()
+    s3_store.attach(db, sizes)
+    small, large = (read_parquet_sql([s3_store.url(name)]) for name in ("small", "large"))
+    distinct = "SELECT count(DISTINCT text) FROM "
+    assert db.execute(distinct + small).fetchall() == [(50_000,)]
+    assert db.execute("FROM parquet_schema(?)", [s3_store.url("large")]).fetchall()
+    assert len(proxy.requests) == 2
+    assert db.execute(distinct + large).fetchall() == [(99_000,)]
 
 
 def test_duckdb_fetches_only_the_columns_it_needs_despite_faults(s3_store, proxy, tmp_path):

@@ -55,12 +55,12 @@ def test_contending_runs_never_overlap(store):
     assert store.read("count") == b"+" * 8
 
 
-def test_a_held_lease_is_renewed_and_leaves_one_claim(s3_store, monkeypatch):
+def test_a_held_lease_is_renewed_and_old_claims_are_removed(s3_store, monkeypatch):
     monkeypatch.setattr(lease, "LEASE_SECONDS", 0.3)
     claims = s3_store / "locks/eqr"
     with hold_lock(s3_store, "eqr", pytest.fail):
-        wait_until(lambda: claims.files()[-1].path > "000000000003")
-    assert len(claims.files()) == 1
+        wait_until(lambda: any(entry.path > "000000000003" for entry in claims.files()))
+    assert len(claims.files()) == 2
 
 
 @pytest.mark.parametrize("kind", ["s3", "gcs"])
@@ -72,7 +72,8 @@ def test_a_stalled_run_loses_its_lease_and_cannot_take_it_back(kind, request, mo
         assert stalled.try_acquire()
     last_seen = stalled._newest()
     wait_until(successor.try_acquire)
-    successor._follow(successor._newest(), 60)
+    for _ in range(2):
+        successor._follow(successor._newest(), 60)
 
     # It stalled between reading the claim and renewing it, and that number is free again.
     assert not stalled._follow(last_seen, 60)

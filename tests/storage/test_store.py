@@ -9,7 +9,7 @@ import duckdb
 import pytest
 
 from relay_ray.errors import RelayError
-from relay_ray.storage import Entry, Store, bucket, read_parquet_sql
+from relay_ray.storage import Entry, Store, parallel, read_parquet_sql
 
 DATA = random.Random(1).randbytes(300_000)
 
@@ -35,13 +35,23 @@ def test_a_missing_file_is_not_found(store):
 
 
 def test_ranges_hold_exactly_the_bytes_asked_for(store, monkeypatch):
-    monkeypatch.setattr(bucket, "PIECE", 20_000)
+    monkeypatch.setattr(parallel, "PIECE", 20_000)
     store.write("f", DATA)
     assert store.read("f", 0, 5) == DATA[:5]
     assert store.read("f", 299_990) == store.read("f", -10) == DATA[-10:]
     assert store.read("f", 7, 7) == b""
     assert b"".join(store.stream("f", 11, 250_001)) == DATA[11:250_001]
     assert list(store.stream("f", 5, 5)) == []
+
+
+def test_many_ranges_come_in_order_even_when_one_is_left_unread(store, monkeypatch):
+    monkeypatch.setattr(parallel, "PIECE", 20_000)
+    store.write("f", DATA)
+    ranges = [(5, 9), (9, 9), (9, 70_000), (70_000, 70_001), (0, 3), (200_000, 300_000), (1, 2)]
+    expected = [DATA[start:end] for start, end in ranges]
+    assert [b"".join(pieces) for pieces in store.streams("f", ranges)] == expected
+    firsts = [next(pieces, b"")[:100] for pieces in store.streams("f", ranges)]
+    assert firsts == [data[:100] for data in expected]
 
 
 def test_a_zip_is_read_in_place(store, tmp_path):
@@ -104,6 +114,10 @@ def test_duckdb_reads_parquet_and_sees_a_replaced_file(store, tmp_path, folder):
     for rows in (1000, 10):
         db.execute(f"COPY (FROM range({rows})) TO 'rows.parquet'")
         store.put("t.parquet", tmp_path / "rows.parquet")
+        store.copy("t.parquet", store, f"{rows}.parquet")
+        if rows == 1000:
+            store.attach(db, {"1000.parquet": store.size("1000.parquet")})
+        assert db.read_parquet(store.url(f"{rows}.parquet")).shape == (rows, 1)
         query = f"SELECT max(range) + 1 FROM {read_parquet_sql([store.url('t.parquet')])}"
         assert db.execute(query).fetchall() == [(rows,)]
 
