@@ -36,21 +36,21 @@ CREATE TABLE IF NOT EXISTS relay_log (
     name VARCHAR, number BIGINT, value VARCHAR, written_at TIMESTAMPTZ DEFAULT now()
 );
 """
-_VIEW = """
-CREATE VIEW IF NOT EXISTS {name} AS
-SELECT s.label AS series_id, r.ts, r.value, u.label AS unit, r.revision, {is_current}
-       r.known_at, f.label AS feed, p.label AS payload
+# DuckDB carries a filter on `ts` to both sides of a left join. An anti join reads all history.
+_VIEWS = """
+CREATE VIEW IF NOT EXISTS observations AS
+SELECT s.label AS series_id, r.ts, r.value, u.label AS unit, r.revision,
+    later.ts IS NULL AS is_current, r.known_at, f.label AS feed, p.label AS payload
 FROM relay_revisions r
-{join} JOIN (SELECT series_id, ts, revision - 1 AS revision FROM relay_revisions WHERE revision > 0)
+LEFT JOIN (SELECT series_id, ts, revision - 1 AS revision FROM relay_revisions WHERE revision > 0)
     later ON (later.series_id = r.series_id AND later.ts = r.ts AND later.revision = r.revision)
 JOIN relay_labels s ON s.id = r.series_id
 LEFT JOIN relay_labels u ON u.id = r.unit
 LEFT JOIN relay_labels f ON f.id = r.feed
 LEFT JOIN relay_labels p ON p.id = r.payload;
+CREATE VIEW IF NOT EXISTS observations_current AS
+SELECT * EXCLUDE (is_current) FROM observations WHERE is_current;
 """
-_VIEWS = _VIEW.format(
-    name="observations", join="LEFT", is_current="later.ts IS NULL AS is_current,"
-) + _VIEW.format(name="observations_current", join="ANTI", is_current="")
 
 
 def file_of(home: Store) -> Path:

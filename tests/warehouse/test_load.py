@@ -165,3 +165,11 @@ def test_someone_elses_table_is_not_taken_over(home):
 def test_a_newer_format_is_refused_by_name(home):
     home.execute("INSERT INTO relay_log (name, number, value) VALUES ('home', 2, '')")
     assert "format 2" in refusal(home.load).message
+
+
+def test_duckdb_applies_a_filter_on_time_to_every_scan_of_the_history(local):
+    local.commit(prices(1, 2, 3)).commit(prices(4, 5, 6)).load()
+    with local.open() as engine:
+        select = "SELECT value FROM observations_current WHERE ts >= '2026-10-31 23:00'"
+        ((_, plan),) = engine.rows(f"EXPLAIN (FORMAT json) {select}")
+    assert plan.count(".relay_revisions") == plan.count("2026-10-31 23:00") == 2
