@@ -11,7 +11,7 @@ import polars as pl
 from relay_ray.errors import Code, RelayError
 from relay_ray.grid import logs
 from relay_ray.grid.ledger import BRONZE, Ledger
-from relay_ray.grid.reading.archives import is_zip, members
+from relay_ray.grid.reading.archives import gunzipped, is_zip, members
 from relay_ray.grid.reading.tables import as_utf8
 from relay_ray.grid.session import redact
 from relay_ray.results import Garbage
@@ -36,6 +36,7 @@ class Fetch:
 
 
 def land(home: Store, source: str, name: str, body: bytes, fetched_at: datetime) -> Fetch:
+    body = gunzipped(name, body)
     if not is_zip(body):
         body = _without_key(body)
     try:

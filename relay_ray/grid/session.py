@@ -27,7 +27,7 @@ DOWN_AFTER = 7
 LONGEST_WAIT = 120
 LONGEST_REPLY = 900
 
-_KEY = re.compile(r"""(api_key(?:=|\\?"\s*:\s*\\?"))[^&\s"'\\]+""", re.IGNORECASE)
+_KEY = re.compile(r"""(api_key(?:=|\\?["']\s*:\s*\\?["']))[^&\s"'\\]+""", re.IGNORECASE)
 
 
 def redact(text: str) -> str:

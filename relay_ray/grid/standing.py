@@ -136,7 +136,10 @@ class Standing:
     def status(self) -> DatasetStatus:
         """Staleness counts from what should be published by now, so a source's lag is none."""
         mark = self.state.watermark
-        behind = mark is None or mark < self.dataset.due(self.now - STALE_AFTER, self.settings)
+        # A mistyped date can carry the watermark years ahead, and must not hide a dead feed.
+        held = within(union(*(c.spans for c in self.state.coverage)), 0, self.now + 3 * DAY)
+        newest = min(mark, held[-1][1]) if mark and held else None
+        behind = (newest or 0) < self.dataset.due(self.now - STALE_AFTER, self.settings)
         return DatasetStatus(
             source=self.dataset.source.name,
             dataset=self.dataset.name,
@@ -144,7 +147,7 @@ class Standing:
             watermark=None if mark is None else moment(mark),
             gaps=[Gap(start=gap.start, end=gap.end, reason=gap.reason) for gap in self.gaps()],
             stale=behind and self.dataset.source.name in self.settings.sources,
-            staleness_hours=None if mark is None else round(max(self.due - mark, 0) / HOUR, 2),
+            staleness_hours=round(max(self.due - newest, 0) / HOUR, 2) if newest else None,
         )
 
 

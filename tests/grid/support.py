@@ -1,5 +1,6 @@
 """A home to run the grid flow in, and synthetic files written from the services' formats."""
 
+import gzip
 import json
 import threading
 from contextlib import contextmanager, suppress
@@ -41,6 +42,14 @@ def eia_reply(rows, **response):
     request = {"params": {"api_key": "a-users-own-secret"}}
     body = {"total": str(len(rows)), "frequency": "hourly", "data": rows, **response}
     return json.dumps({"response": body, "request": request}).encode()
+
+
+def stored_bytes(folder):
+    for path in filter(Path.is_file, folder.rglob("*")):
+        data = path.read_bytes()
+        while data.startswith(b"\x1f\x8b"):
+            data = gzip.decompress(data)
+        yield data
 
 
 def codes(result):

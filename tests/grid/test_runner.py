@@ -87,6 +87,15 @@ def test_ray_workers_and_a_remote_home_give_the_same_rows(
     assert homes[0].query(EVERY) == homes[1].query(EVERY)
 
 
+def test_a_hosts_spacing_holds_when_ray_workers_share_the_run(served, shared_ray, monkeypatch):
+    monkeypatch.setattr(absorbing, "UNIT", (1, 1))
+    home = served("caiso", caiso_nodes="all", executor="ray", request_spacing=0.05)
+    run = home.backfill("caiso", "2026-03-01T08", "2026-03-01T14")
+    arrivals = [request.arrived for request in home.stand_in.requests]
+    assert (run.errors, run.payloads, len(arrivals)) == ([], 7, 7)
+    assert min(b - a for a, b in itertools.pairwise(arrivals)) >= 0.05
+
+
 def test_180_days_with_a_ten_day_outage_end_with_no_gap_and_no_growth_by_run(served):
     """RELAY_TEST_RUN_EVERY=1 makes the runs hourly, which takes far longer."""
     every = timedelta(hours=int(os.environ.get("RELAY_TEST_RUN_EVERY", 120)))

@@ -8,7 +8,7 @@ import pytest
 from relay_ray.errors import RelayError
 from relay_ray.grid import flow
 from relay_ray.grid.standin import Response
-from tests.grid.support import DAY, HOUR, NP15, NP15_LMP, at, counts
+from tests.grid.support import CAISO, DAY, HOUR, NP15, NP15_LMP, at, counts, csv
 
 
 def windows(home, dataset, **settings):
@@ -138,6 +138,14 @@ def test_staleness_counts_from_what_should_have_been_published(served):
     assert not home.status("fuel_mix").stale
     later = home.status("demand", now=home.stand_in.now + 7 * HOUR)
     assert (later.stale, later.staleness_hours) == (True, 6)
+
+
+def test_a_row_dated_years_ahead_does_not_hide_staleness(served):
+    home = served("caiso")
+    home.run()
+    home.ingest("caiso", csv(CAISO, f"2062-03-18T12:00:00-00:00,{NP15},RTM,LMP,1"))
+    assert not home.status("lmp_rtm").stale
+    assert home.status("lmp_rtm", now=home.stand_in.now + 7 * HOUR).stale
 
 
 @pytest.mark.parametrize(

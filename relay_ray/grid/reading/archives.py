@@ -1,8 +1,11 @@
-"""Zips, which CAISO and ERCOT wrap everything in."""
+"""Zips, which CAISO and ERCOT wrap everything in, and the gzip in which EIA may reply."""
 
+import gzip
 import io
 import struct
 import zipfile
+import zlib
+from typing import cast
 
 from isal import isal_zlib
 
@@ -10,6 +13,7 @@ from relay_ray.errors import Code, RelayError
 
 MAX_BYTES = 2**29
 """The most that one payload may hold, zipped or unzipped."""
+_ISAL_ERROR = cast(type[Exception], isal_zlib.error)  # its stubs declare an instance
 
 
 def is_zip(body: bytes) -> bool:
@@ -19,6 +23,19 @@ def is_zip(body: bytes) -> bool:
 def too_large(name: str) -> RelayError:
     message = f"It holds more than {MAX_BYTES // 2**20} MiB."
     return RelayError(Code.LIMIT_EXCEEDED, message, name, "Take it in smaller parts.")
+
+
+def gunzipped(name: str, body: bytes) -> bytes:
+    """Anything that is not gzip is returned as it is."""
+    if not body.startswith(b"\x1f\x8b"):
+        return body
+    try:
+        data = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise _damaged(name, error) from None
+    if len(data) > MAX_BYTES:
+        raise too_large(name)
+    return data
 
 
 def members(name: str, body: bytes) -> list[tuple[str, bytes]]:
@@ -33,9 +50,13 @@ def members(name: str, body: bytes) -> list[tuple[str, bytes]]:
                 return [(name, body)]
             files = [entry for entry in archive.infolist() if _is_data(entry.filename)]
             return [(entry.filename, _inflate(archive, entry, body)) for entry in files]
-    except (zipfile.BadZipFile, isal_zlib.error, EOFError, RuntimeError, ValueError) as error:
-        message, hint = f"The zip is damaged or cut short: {error}.", "Download it again."
-        raise RelayError(Code.PARSE_FAILED, message, name, hint) from None
+    except (zipfile.BadZipFile, _ISAL_ERROR, EOFError, RuntimeError, ValueError) as error:
+        raise _damaged(name, error) from None
+
+
+def _damaged(name: str, error: Exception) -> RelayError:
+    message = f"The zip is damaged or cut short: {error}."
+    return RelayError(Code.PARSE_FAILED, message, name, "Download it again.")
 
 
 def _inflate(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, body: bytes) -> bytes:

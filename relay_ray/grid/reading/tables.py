@@ -5,14 +5,13 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.csv
 
 from relay_ray.errors import Code, RelayError
 from relay_ray.grid.reading.archives import is_zip
+from relay_ray.grid.reading.lines import Body, cells_of, read_body
 
 Naming = Callable[[str], str | None]
 """From a header, in lower case and with only letters and digits, to its column, if it is wanted."""
@@ -84,55 +83,18 @@ def _wanted(header: Sequence[str], naming: Naming) -> dict[int, str]:
 def _read_csv(data: bytes, naming: Naming) -> Table:
     lines = data[: 2**16].splitlines(keepends=True)[:HEADER_WITHIN]
     candidates = (
-        (
-            next(csv.reader([line.decode(errors="replace").strip()], delimiter=separator)),
-            n,
-            separator,
-        )
-        for n, line in enumerate(lines)
+        (cells_of(line.decode(errors="replace").strip(), separator), n, separator)
+        for n, line in enumerate(lines, 1)
         for separator in ",;\t|"
-        if separator.encode() in line or n == 0
+        if separator.encode() in line or n == 1
     )
     header, number, separator = max(candidates, key=lambda c: len(_wanted(c[0], naming)))
     columns = _wanted(header, naming)
-    body = memoryview(data)[sum(map(len, lines[: number + 1])) :]
     while len(header) > 1 and not header[-1].strip():
         header.pop()
-    frame, odd = _read_lines(body, separator, len(header), list(columns))
-    padded, broken = [], []
-    for line in odd:
-        cells = next(csv.reader([line], delimiter=separator), [])
-        if len(cells) > len(header) and not "".join(cells[len(header) :]).strip():
-            padded.append([cells[position] for position in columns])
-        elif "".join(cells).strip() and not line.startswith("#"):
-            broken.append(f"a line has {len(cells)} fields, not {len(header)}: {line[:200]!r}")
-    if padded:
-        frame = pl.concat([frame, pl.DataFrame(padded, frame.schema, orient="row")])
+    body = Body(data, lines[:number], separator, len(header))
+    frame, broken = read_body(body, list(columns))
     return Table(_tidy(frame, header, columns), header, broken)
-
-
-def _read_lines(
-    body: memoryview, separator: str, width: int, positions: list[int]
-) -> tuple[pl.DataFrame, list[str]]:
-    """Arrow reads the lines that have `width` fields, and hands back the others."""
-    names = [str(position) for position in positions]
-    odd: list[str] = []
-    if not body or not names:
-        return pl.DataFrame(schema=dict.fromkeys(names, pl.String)), odd
-
-    def set_aside(row: Any) -> str:
-        odd.append(row.text)
-        return "skip"
-
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(body),
-        pyarrow.csv.ReadOptions(column_names=[str(position) for position in range(width)]),
-        pyarrow.csv.ParseOptions(delimiter=separator, invalid_row_handler=set_aside),
-        pyarrow.csv.ConvertOptions(
-            include_columns=names, column_types=dict.fromkeys(names, pa.string())
-        ),
-    )
-    return pl.DataFrame(table), odd
 
 
 def _read_sheets(data: bytes, naming: Naming) -> Iterator[Table]:

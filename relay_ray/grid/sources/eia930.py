@@ -183,8 +183,13 @@ def _text(cell: object) -> str | None:
 
 def _with_times(frame: pl.DataFrame) -> pl.DataFrame:
     read = time_reader(frame["period"], month_first=True)
-    frame = frame.with_columns(pl.col("authority").str.to_uppercase())
-    return convert(frame, ["period"], lambda text: seconds(as_utc(read(text))) - HOUR)
+    frame = convert(frame, ["period"], lambda text: seconds(as_utc(read(text))) - HOUR)
+    # A dot ends the authority in a series id, so the marts would add these rows to another's.
+    dotted = pl.when(pl.col("authority").str.contains(".", literal=True))
+    return frame.with_columns(
+        pl.col("authority").str.to_uppercase(),
+        fault=pl.coalesce("fault", dotted.then(pl.lit("an authority's code holds a dot"))),
+    )
 
 
 def _fuel_mix(frame: pl.DataFrame, feed: str, warnings: list[str]) -> Rows:

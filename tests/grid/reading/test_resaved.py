@@ -1,5 +1,6 @@
 """One synthetic posting, as spreadsheets and Windows save it."""
 
+import gzip
 import io
 from datetime import UTC, datetime, time
 
@@ -120,3 +121,5 @@ def test_a_zip_that_would_inflate_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(archives, "MAX_BYTES", 10_000)
     with pytest.raises(RelayError, match="limit_exceeded"):
         read(zipped({"a.csv": b"0" * 10_001}))
+    with pytest.raises(RelayError, match="limit_exceeded"):
+        archives.gunzipped("a.csv.gz", gzip.compress(b"0" * 10_001))

@@ -8,18 +8,13 @@ import pytest
 from relay_ray.grid.sources import eia930
 from relay_ray.grid.standin import Response, eia
 from relay_ray.grid.standin.world import zipped
-from tests.grid.support import DAY, HOUR, at, codes, counts, csv, eia_reply
+from tests.grid.support import DAY, HOUR, at, codes, counts, csv, eia_reply, stored_bytes
 
 BALANCE = "Balancing Authority,UTC Time at End of Hour,Demand (MW)"
 
 
 def fuel(code, value, period="2024-09-20T08"):
     return {"period": period, "respondent": "PSEI", "fueltype": code, "value": value}
-
-
-def stored_bytes(home):
-    for path in home.files():
-        yield gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
 
 
 def test_pages_are_sorted_on_the_whole_key_and_followed_to_the_total(served, monkeypatch):
@@ -121,6 +116,12 @@ def test_another_kind_of_reply_is_refused_by_name(home, body, cause):
     assert cause in run.errors[0].message
 
 
+def test_a_stray_dot_starts_no_second_series_of_an_authority(home):
+    run = home.ingest("eia930", csv(BALANCE, "PJM,2026-01-05 01:00,1", "PJM.,2026-01-05 02:00,2"))
+    assert "holds a dot" in run.errors[0].message
+    assert home.current() == [("eia930.demand.PJM", at("2026-01-05T00"), 1)]
+
+
 def test_without_a_key_one_conditional_download_serves_both_datasets(served):
     home = served("eia930", eia_api_key=None, history_days=4)
     run = home.run()
@@ -147,13 +148,16 @@ def test_the_key_is_in_no_file_log_or_result(served, caplog):
     results.append(home.ingest("caiso", eia_reply([]).decode().encode("utf-16")))
     results.append(home.ingest("eia930", b"// saved\n" + eia_reply([])))
     results.append(home.ingest("eia930", zipped({"reply.json": eia_reply([])})))
+    results.append(home.ingest("eia930", eia_reply([]).replace(b'"', b"'")))
+    results.append(home.ingest("eia930", gzip.compress(eia_reply([]))[:-4]))
+    results.append(home.ingest("eia930", gzip.compress(eia_reply([fuel("SUN", 2)]))))
     home.stand_in.intercept = lambda r: Response(f"Bad gateway for {r['api_key']}".encode(), 502)
     results.append(home.run(after=HOUR))
-    assert [result.ok for result in results] == [True, True, False, False, False, False]
+    assert [result.ok for result in results] == [True, True, *[False] * 5, True, False]
     assert not any(path.suffix == ".zip" for path in home.files())
     assert "api_key=REDACTED" in caplog.text
     texts = [caplog.text, *(result.model_dump_json() for result in results)]
-    for data in [*stored_bytes(home), *(text.encode() for text in texts)]:
+    for data in [*stored_bytes(home.folder / "home"), *(text.encode() for text in texts)]:
         assert eia.KEY.encode() not in data
         assert b"a-users-own-secret" not in data.replace(b"\0", b"")
 

@@ -1,0 +1,99 @@
+"""The lines under a CSV header as columns of text. A line of another width is never padded."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+
+_CACHED_BYTES = 2**18
+
+
+@dataclass(frozen=True)
+class Body:
+    file: bytes
+    above: Sequence[bytes]
+    """The header, and the lines before it."""
+    separator: str
+    width: int
+
+    @property
+    def start(self) -> int:
+        return sum(map(len, self.above))
+
+    @property
+    def names(self) -> list[str]:
+        return [str(position) for position in range(self.width)]
+
+
+def cells_of(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator), [])
+
+
+def read_body(body: Body, positions: list[int]) -> tuple[pl.DataFrame, list[str]]:
+    """The columns at `positions`, and why each line that is not in them was left out."""
+    names = [str(position) for position in positions]
+    if body.start == len(body.file) or not names:
+        return pl.DataFrame(schema=dict.fromkeys(names, pl.String)), []
+    if (regular := _read_regular(body, names)) is not None:
+        return regular, []
+    frame, odd = _read_irregular(body, names)
+    padded, broken = [], []
+    for line in odd:
+        cells = cells_of(line, body.separator)
+        if len(cells) > body.width and not "".join(cells[body.width :]).strip():
+            padded.append([cells[position] for position in positions])
+        elif "".join(cells).strip() and not line.startswith("#"):
+            broken.append(f"a line has {len(cells)} fields, not {body.width}: {line[:200]!r}")
+    return pl.concat([frame, pl.DataFrame(padded, frame.schema, orient="row")]), broken
+
+
+def _read_regular(body: Body, names: list[str]) -> pl.DataFrame | None:
+    """Polars is twice as fast as Arrow, but pads and cuts lines in silence. So its reading stands
+    only if every line has its last field, and the file has no separator beyond those."""
+    if body.file.find(b'"', body.start) >= 0 or any(line.endswith(b"\r") for line in body.above):
+        return None
+    lines = pl.scan_csv(
+        body.file,
+        has_header=False,
+        skip_lines=len(body.above),
+        separator=body.separator,
+        quote_char=None,
+        schema=dict.fromkeys(body.names, pl.String),
+        missing_columns="insert",
+        extra_columns="ignore",
+        raise_if_empty=False,
+    )
+    frame = lines.select(*names, is_short=pl.col(body.names[-1]).is_null()).collect()
+    if frame["is_short"].any() or _separators(body) != frame.height * (body.width - 1):
+        return None
+    return frame.drop("is_short")
+
+
+def _separators(body: Body) -> int:
+    text, wanted = np.frombuffer(body.file, np.uint8), ord(body.separator)
+    starts = range(body.start, len(text), _CACHED_BYTES)
+    return sum(int(np.count_nonzero(text[at : at + _CACHED_BYTES] == wanted)) for at in starts)
+
+
+def _read_irregular(body: Body, names: list[str]) -> tuple[pl.DataFrame, list[str]]:
+    """Arrow reads the lines that have the header's width, and hands back the others."""
+    odd: list[str] = []
+
+    def set_aside(row: Any) -> str:
+        odd.append(row.text)
+        return "skip"
+
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(memoryview(body.file)[body.start :]),
+        pyarrow.csv.ReadOptions(column_names=body.names),
+        pyarrow.csv.ParseOptions(delimiter=body.separator, invalid_row_handler=set_aside),
+        pyarrow.csv.ConvertOptions(
+            include_columns=names, column_types=dict.fromkeys(names, pa.string())
+        ),
+    )
+    return pl.DataFrame(table), odd
