@@ -1,27 +1,26 @@
-"""The grid flow beside its peers, on inputs generated from a seed.
+"""The grid flow beside dlt and gridstatus, and beside itself on a home a tenth the size.
 
-    uv venv peers && uv pip install -p peers "dlt[duckdb,parquet]" gridstatus
-    python -m benchmarks.grid --peers peers/bin/python
-
-Each function returns seconds by contender. No figure includes a process's start or its imports.
+Each figure is of medians, with the contenders taking turns. None includes a process's start.
 """
 
-import argparse
-import io
-import json
-import os
-import statistics
-import subprocess
+import math
+import shutil
 import tempfile
-import time
-import zipfile
-from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from itertools import chain, product
 from pathlib import Path
+from statistics import median
 
-import numpy as np
+import duckdb
 import polars as pl
 
+from benchmarks import grid_inputs, grid_peers
+from benchmarks.figures import Figure, seconds
+from benchmarks.grid_inputs import END
 from relay_ray.compute import open_pool
 from relay_ray.context import Context
 from relay_ray.grid import flow, runner, staging
@@ -31,130 +30,110 @@ from relay_ray.grid.ledger import hold_ledger, read_state
 from relay_ray.grid.pieces import cut
 from relay_ray.grid.results import GridRun
 from relay_ray.grid.sources.contract import Rows
+from relay_ray.grid.spans import moment
 from relay_ray.grid.standin import serve
 from relay_ray.settings import Settings
 from relay_ray.warehouse.refresh import load_warehouse
 
-END = datetime(2026, 6, 1, tzinfo=UTC)
-HUBS = ["TH_NP15_GEN-APND", "TH_SP15_GEN-APND", "TH_ZP26_GEN-APND"]
-SERIES = [
-    f"caiso.lmp_rtm.{node}.{component}"
-    for node in [*HUBS, *(f"NODE_{n:03d}-APND" for n in range(97))]
-    for component in ("lmp", "energy", "congestion", "loss", "ghg")
-]
-
-# For Arrow tables, dlt's manual prescribes `add_row_hash_to_table`. It is also timed without, on a
-# hash that it is handed for free.
-DLT = """
-import json, sys, time, dlt, duckdb, pyarrow.parquet as pq
-from dlt.sources.helpers.transform import add_row_hash_to_table
-folder, *files = sys.argv[1:]
-database = f"{folder}.duckdb"
-destination = dlt.destinations.duckdb(database)
-pipeline = dlt.pipeline("bench", folder, destination=destination, dataset_name="grid")
-scd2 = {"disposition": "merge", "strategy": "scd2", "row_version_column_name": "row_hash"}
-seconds = []
-for file in files:
-    start = time.perf_counter()
-    table = pq.read_table(file)
-    if "row_hash" not in table.column_names:
-        table = add_row_hash_to_table("row_hash")(table)
-    pipeline.run(table, table_name="observations", write_disposition=scd2)
-    seconds.append(time.perf_counter() - start)
-rows = duckdb.connect(database).sql("SELECT count(*) FROM grid.observations").fetchall()[0][0]
-print(json.dumps({"seconds": seconds, "rows": rows}))
-"""
-GRIDSTATUS = """
-import json, sys, time, types, gridstatus, requests
-body = open(sys.argv[1], "rb").read()
-headers = {"Content-Disposition": "inline; filename=day.zip;"}
-requests.get = lambda *a, **k: types.SimpleNamespace(status_code=200, content=body, headers=headers)
-seconds = []
-for _ in range(5):
-    start = time.perf_counter()
-    prices = gridstatus.CAISO().get_lmp_day_ahead_hourly("2026-06-01", sleep=0)
-    seconds.append(time.perf_counter() - start)
-print(json.dumps({"seconds": seconds, "rows": len(prices) * 5}))
-"""
+PEERS = ("dlt", "gridstatus")
+DLT, DLT_HASHED = "dlt scd2", "dlt scd2, handed its row hashes,"
+TURNS = 3
+SEED = 11
 
 
-def merge(
-    folder: Path, peers: str | None, rows: int = 5_000_000, seed: int = 0
-) -> dict[str, float]:
-    """From a Parquet file to a queryable DuckDB: fresh, then again with 1% of values restated."""
-    fresh = _observations(rows, END, seed)
-    changed = pl.Series(np.random.default_rng(seed).random(fresh.height) < 0.01)
-    editions = {"fresh": fresh, "restated": fresh.with_columns(pl.col("value") + changed)}
-    context, seconds, loaded = _context(folder / "merge", now=END), {}, 0
-    for name, frame in editions.items():
-        file = folder / f"{name}.parquet"
-        frame.write_parquet(file)
-        hashed = frame.with_columns(row_hash=frame.hash_rows().reinterpret(signed=True))
-        hashed.write_parquet(file.with_suffix(".hashed"))
-        start = time.perf_counter()
-        _merge_rows(context, pl.read_parquet(file))
-        seconds[f"relay, {name}, home only"] = time.perf_counter() - start
-        with hold_ledger(context) as ledger:
-            loaded += load_warehouse(context, runner.revisions(ledger))
-        seconds[f"relay, {name}"] = time.perf_counter() - start
-    _expect(loaded, fresh.height + int(changed.sum()))
-    for kind, note in {"parquet": "", "hashed": ", given its hash"}.items() if peers else ():
-        files = [folder / f"{name}.{kind}" for name in editions]
-        times = _peer(peers, DLT, [folder / kind, *files], loaded)
-        seconds |= {f"dlt, {name}{note}": t for name, t in zip(editions, times, strict=True)}
-    return seconds
+def measure(work: Path, full: bool) -> Iterator[Figure]:
+    rows = 5_000_000 if full else 500_000
+    for figure in chain(merging(work, rows), parsing(nodes=1800), hourly(work, rows)):
+        yield figure if full else replace(figure, at_least=None, at_most=None)
 
 
-def parse(folder: Path, peers: str | None, nodes: int = 1800, seed: int = 0) -> dict[str, float]:
+def merging(work: Path, rows: int) -> Iterator[Figure]:
+    """From a Parquet file to a DuckDB file: fresh, and then again with 1% of values restated."""
+    fresh = grid_inputs.prices(rows, END, SEED)
+    changed = grid_inputs.one_in_a_hundred(fresh, SEED)
+    editions = {"fresh": fresh, "1% restated": fresh.with_columns(pl.col("value") + changed)}
+    revisions = pl.concat([fresh, editions["1% restated"].filter(changed)])["value"]
+    times: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for contender in ("relay", DLT, DLT_HASHED) * TURNS:
+        with tempfile.TemporaryDirectory(dir=work) as scratch:
+            folder = Path(scratch)
+            merge, table = _merger(contender, folder)
+            for name, frame in editions.items():
+                hashes = [frame.hash_rows().reinterpret(signed=True).alias("row_hash")]
+                frame.hstack(hashes if contender == DLT_HASHED else []).write_parquet(folder / name)
+                times[contender, name].append(seconds(partial(merge, folder / name)))
+            with duckdb.connect(next(folder.glob("*.duckdb"))) as db:
+                found = db.sql(f"SELECT value FROM {table}").pl()["value"]
+            _expect(contender, found, len(revisions), float(revisions.sum()))
+    for peer, name in product((DLT, DLT_HASHED), editions):
+        title = f"Merging {rows:,} observations into DuckDB, {name}"
+        figure = _beside(title, times["relay", name], peer, times[peer, name])
+        # The target is for equal inputs. The other figure shows how much of dlt's time is hashing.
+        yield figure if peer == DLT else replace(figure, at_least=None)
+
+
+def _merger(contender: str, folder: Path) -> tuple[Callable[[Path], None], str]:
+    """What merges a file into a database in `folder`, and the table that it fills."""
+    if contender == "relay":
+        return partial(_merge_file, _context(folder, now=END)), "observations"
+    return partial(grid_peers.dlt_merge, grid_peers.dlt_pipeline(folder)), "grid.observations"
+
+
+def parsing(nodes: int) -> Iterator[Figure]:
     """From the zip of one day-ahead day for every aggregate node to typed, checked rows."""
-    body, count = _all_nodes_day(nodes, seed), nodes * 24 * 5
+    (body, total), count = grid_inputs.all_nodes_day(nodes, SEED), nodes * 24 * 5
     fetch = Fetch("caiso", "day.zip", "day", "", 0, END, END)
+    with grid_peers.gridstatus_caiso(body) as caiso:
 
-    def read() -> None:
-        frames, _ = staging.check_rows(fetch, staging.parse(fetch, body))
-        _expect(frames[0][1].height, count)
+        def ours() -> pl.DataFrame:
+            return staging.check_rows(fetch, staging.parse(fetch, body))[0][0][1]
 
-    seconds = {"relay": _median(read, 5)}
-    if peers:
-        (folder / "day.zip").write_bytes(body)
-        seconds["gridstatus"] = statistics.median(
-            _peer(peers, GRIDSTATUS, [folder / "day.zip"], count)
+        theirs = partial(caiso.get_lmp_day_ahead_hourly, f"{END:%Y-%m-%d}", sleep=0)
+        _expect("relay", ours()["value"], count, total)
+        wide = theirs()[["LMP", "Energy", "Congestion", "Loss", "GHG"]]
+        _expect("gridstatus", pl.Series(wide.to_numpy().ravel()), count, total)
+        our_times, their_times = zip(
+            *[(seconds(ours), seconds(theirs)) for _ in range(7)], strict=True
         )
-    return seconds
+    yield _beside(f"Parsing a CAISO day of {nodes:,} nodes", our_times, "gridstatus", their_times)
 
 
-def hourly(
-    folder: Path, sizes: tuple[int, ...] = (5_000_000, 50_000_000), runs: int = 3, seed: int = 0
-) -> dict[str, float]:
-    """An hourly run of every source, marts included, on homes with more and more history."""
-    seconds = {}
-    for rows in sizes:
-        home = folder / f"hourly-{rows}"
-        if not home.exists():
-            _fill(home, rows, seed)
-            _next_run(home)
-        if runs:
-            _next_run(home)  # dbt's imports and caches are no part of either figure
-            times = [_next_run(home) for _ in range(runs)]
-            seconds[f"relay, {rows:,} stored"] = statistics.median(times)
-    return seconds
+def hourly(work: Path, rows: int) -> Iterator[Figure]:
+    """A run of every source over HTTP, marts included, on a home and on one ten times as large."""
+    homes = [filled_home(work, size) for size in (rows, 10 * rows)]
+    _next_run(homes[0])  # imports dbt
+    times = zip(*[[_next_run(home) for home in homes] for _ in range(TURNS)], strict=True)
+    small, large = map(median, times)
+    title = f"An hourly run on {10 * rows:,} stored observations"
+    yield Figure(
+        title, large / small, "x", f"{large:.2f} s; {small:.2f} s on {rows:,}", at_most=1.5
+    )
+
+
+def filled_home(work: Path, rows: int) -> Path:
+    """Holds that many prices, 1% of them restated, and its marts. Later calls reuse it."""
+    home, end = work / f"grid-home-{rows}", END
+    if not (home / "filled").exists():
+        shutil.rmtree(home, ignore_errors=True)
+        for done in range(0, rows, 5_000_000):
+            frame = grid_inputs.prices(min(rows - done, 5_000_000), end, SEED + done)
+            restated = frame.filter(grid_inputs.one_in_a_hundred(frame, SEED + done))
+            for edition in (frame, restated.with_columns(pl.col("value") + 1)):
+                _merge_rows(_context(home, now=END), edition)
+            end = moment(frame["ts"][0])
+        _next_run(home)
+        (home / "filled").touch()
+    return home
 
 
 def _context(home: Path, **settings: object) -> Context:
-    return Context(Settings.model_validate({"home": str(home), **settings}))
+    return Context(Settings.model_validate({"home": str(home), "warehouse": "duckdb", **settings}))
 
 
-def _observations(rows: int, end: datetime, seed: int) -> pl.DataFrame:
-    """Five-minute prices of 500 series, in order of time."""
-    steps = rows // len(SERIES)
-    times = int(end.timestamp()) - 300 * np.arange(steps, 0, -1)
-    return pl.DataFrame(
-        {
-            "series_id": pl.Series(SERIES).gather(np.tile(np.arange(len(SERIES)), steps)),
-            "ts": np.repeat(times, len(SERIES)),
-            "value": np.random.default_rng(seed).normal(40, 25, steps * len(SERIES)).round(5),
-        }
-    )
+def _merge_file(context: Context, file: Path) -> None:
+    _merge_rows(context, pl.read_parquet(file))
+    with hold_ledger(context) as ledger:
+        load_warehouse(context, runner.revisions(ledger))
 
 
 def _merge_rows(context: Context, frame: pl.DataFrame) -> None:
@@ -164,98 +143,25 @@ def _merge_rows(context: Context, frame: pl.DataFrame) -> None:
         fetch = Fetch("caiso", "generated", f"{ledger.number:064d}", "", 0, at, at)
         rows = Rows("caiso.lmp_rtm", "api", frame.with_columns(fault=pl.lit(None, pl.String)))
         frames, report = staging.check_rows(fetch, [rows])
-        staged = staging.Staged(cut(frames), [report])
-        merge_and_commit(ledger, pool, staged, GridRun())
-
-
-def _fill(home: Path, rows: int, seed: int) -> None:
-    end = END
-    for done in range(0, rows, 5_000_000):
-        frame = _observations(min(rows - done, 5_000_000), end, seed + done)
-        _merge_rows(_context(home, now=END), frame)
-        end = datetime.fromtimestamp(frame["ts"][0], UTC)
+        merge_and_commit(ledger, pool, staging.Staged(cut(frames), [report]), GridRun())
 
 
 def _next_run(home: Path) -> float:
     last = read_state(_context(home).home).dataset("caiso.lmp_rtm").fetched_at
-    now = datetime.fromtimestamp(last, UTC) + timedelta(hours=1) if last else END
-    with serve(now) as stand_in:
-        start = time.perf_counter()
-        run = flow.run(_context(home, **stand_in.settings(), history_days=1))
-        taken = time.perf_counter() - start
-    if not (run.ok and run.warehouse and run.warehouse.marts):
-        raise RuntimeError(f"The run did not rebuild the marts: {run.errors}")
+    with serve(moment(last) + timedelta(hours=1) if last else END) as stand_in:
+        context, runs = _context(home, **stand_in.settings(), history_days=1), []
+        taken = seconds(lambda: runs.append(flow.run(context)))
+    if not (runs[0].ok and runs[0].warehouse and runs[0].warehouse.marts):
+        raise RuntimeError(f"The run did not rebuild the marts: {runs[0].errors}")
     return taken
 
 
-def _all_nodes_day(nodes: int, seed: int) -> bytes:
-    """OASIS's sixteen columns, in component blocks with the hours shuffled."""
-    random = np.random.default_rng(seed)
-    header = (
-        "INTERVALSTARTTIME_GMT,INTERVALENDTIME_GMT,OPR_DT,OPR_HR,OPR_INTERVAL,NODE_ID_XML,NODE_ID,"
-        "NODE,MARKET_RUN_ID,LMP_TYPE,XML_DATA_ITEM,PNODE_RESMRID,GRP_TYPE,POS,MW,GROUP"
-    )
-    hours = [f"{END + timedelta(hours=7 + hour):%Y-%m-%dT%H:%M:%S}-00:00" for hour in range(25)]
-    items = {"LMP": "", "MCC": "CONG_", "MCE": "ENE_", "MCL": "LOSS_", "MGHG": "GHG_"}
-    lines = [header]
-    for number in range(nodes):
-        node = f"SYNTH{number:04d}_2_N001-APND"
-        for code, item in items.items():
-            prices = random.normal(40, 25, 24).round(5)
-            lines += [
-                f"{hours[h]},{hours[h + 1]},2026-06-01,{h + 1},0,{node},{node},{node},DAM,{code},"
-                f"LMP_{item}PRC,{node},ALL_APNODES,0,{prices[h]},{number}"
-                for h in random.permutation(24)
-            ]
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("20260601_20260601_PRC_LMP_DAM_v12.csv", "\n".join(lines) + "\n")
-    return buffer.getvalue()
+def _beside(title: str, ours: Sequence[float], peer: str, theirs: Sequence[float]) -> Figure:
+    detail = f"{median(ours):.3f} s; {peer} {median(theirs):.3f} s"
+    return Figure(title, median(theirs) / median(ours), "x", detail, at_least=3)
 
 
-def _median(work: Callable[[], None], times: int) -> float:
-    taken = []
-    for _ in range(times):
-        start = time.perf_counter()
-        work()
-        taken.append(time.perf_counter() - start)
-    return statistics.median(taken)
-
-
-def _peer(python: str, script: str, arguments: list[Path], rows: int) -> list[float]:
-    quiet = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false"}
-    done = subprocess.run([python, "-c", script, *arguments], env=quiet, capture_output=True)
-    if done.returncode:
-        raise RuntimeError(done.stderr.decode()[-2000:])
-    result = json.loads(done.stdout.splitlines()[-1])
-    _expect(result["rows"], rows)
-    return list(result["seconds"])
-
-
-def _expect(found: int, expected: int) -> None:
-    if found != expected:
-        raise RuntimeError(f"A contender ended with {found:,} rows, not {expected:,}.")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", help="merge, parse or hourly; by default all three")
-    parser.add_argument("--peers", help="a Python that has dlt and gridstatus")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--homes", type=Path, help="where to keep the hourly homes between calls")
-    parser.add_argument("--runs", type=int, default=3, help="hourly runs to time; 0 only builds")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, seed = Path(scratch), options.seed
-        comparisons = {
-            "merge": lambda: merge(folder, options.peers, seed=seed),
-            "parse": lambda: parse(folder, options.peers, seed=seed),
-            "hourly": lambda: hourly(options.homes or folder, runs=options.runs, seed=seed),
-        }
-        for name in options.only or comparisons:
-            for contender, seconds in comparisons[name]().items():
-                print(f"{name:8}{contender:36}{seconds:8.3f} s")
-
-
-if __name__ == "__main__":
-    main()
+def _expect(contender: str, values: pl.Series, count: int, total: float) -> None:
+    if len(values) != count or not math.isclose(values.sum(), total):
+        found = f"{len(values):,} values that sum to {values.sum()}"
+        raise RuntimeError(f"{contender} ended with {found}, not {count:,} and {total}.")
