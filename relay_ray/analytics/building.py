@@ -11,10 +11,11 @@ from relay_ray.analytics.planning import Job
 from relay_ray.analytics.prices import SERIES
 from relay_ray.analytics.rules import models_of
 from relay_ray.analytics.scanning import write
-from relay_ray.analytics.state import FILES, Piece
+from relay_ray.analytics.state import FILES, SCANS, Piece
 from relay_ray.analytics.tables import BY_HOUR, HUB_PREMIUM, MARTS
 from relay_ray.compute import Worker
 from relay_ray.eqr.quarters import start_of, step
+from relay_ray.eqr.state import DataFile
 from relay_ray.eqr.tables import CONTRACTS
 from relay_ray.grid.spans import HOUR, Spans, union
 from relay_ray.results import Check
@@ -26,8 +27,8 @@ from relay_ray.warehouse.dbt import DuckDBTarget, run_dbt
 class BuildSpec:
     home: Store
     job: Job
-    contracts: list[str]
-    """The paths of the quarter's, and of the quarter before."""
+    contracts: list[DataFile]
+    """The quarter's, and those of the quarter before."""
     has_previous: bool
     prices: str
     """A query of the current observations, over the files that can bear on the job."""
@@ -41,12 +42,13 @@ class Built:
 
 
 def build_marts(spec: BuildSpec, worker: Worker) -> Built:
+    worker.close()  # dbt needs a database of its own, which takes over the worker's memory
     with TemporaryDirectory(dir=worker.scratch) as name:
         folder = Path(name)
         target = DuckDBTarget(folder / "marts.duckdb", worker.duckdb_config)
         with duckdb.connect(target.path, config={**target.config}) as db:
             db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-            spec.home.attach(db)
+            spec.home.attach(db, _sizes(spec))
             _declare_job(db, spec)
             _declare_sources(db, spec)
             models = {model for mart, _ in spec.job.pieces for model in models_of(mart)}
@@ -57,9 +59,18 @@ def build_marts(spec: BuildSpec, worker: Worker) -> Built:
             return Built(checks, pieces)
 
 
+def _sizes(spec: BuildSpec) -> dict[str, int]:
+    """Of the hundreds of small files that a job reads, so that they are fetched together."""
+    scans = spec.job.scans
+    sums = {path for scan in scans for path in (scan.sales, scan.hours)}
+    folders = {f"{SCANS}/{scan.quarter}" for scan in scans}
+    sizes = {e.path: e.size for name in folders for e in spec.home.files(name) if e.path in sums}
+    return sizes | {file.path: file.bytes for file in spec.contracts}
+
+
 def _declare_job(db: duckdb.DuckDBPyConnection, spec: BuildSpec) -> None:
     quarter = spec.job.quarter
-    rows = sum(scan.transactions.rows for scan in spec.job.scans if scan.quarter == quarter)
+    rows = sum(scan.transactions.rows for scan in spec.job.own_scans)
     days = [start_of(step(quarter, by)).date() for by in (0, 1)]
     db.execute(
         """CREATE TABLE job AS SELECT ? AS year_quarter, ? AS first_day, ? AS next_day,
@@ -77,13 +88,12 @@ def _declare_sources(db: duckdb.DuckDBPyConnection, spec: BuildSpec) -> None:
         return f"FROM {read_parquet_sql([spec.home.url(path) for path in paths])}"
 
     job = spec.job
-    own = [scan for scan in job.scans if scan.quarter == job.quarter]
     wanted = " OR ".join({_in_quarter(name) for mart, name in job.pieces if mart in BY_HOUR})
     sources = {
-        "sales": read(scan.sales for scan in own),
-        "filed_hours": read(scan.hours for scan in own),
+        "sales": read(scan.sales for scan in job.own_scans),
+        "filed_hours": read(scan.hours for scan in job.own_scans),
         "wanted_hours": f"{read(scan.hours for scan in job.scans)} WHERE {wanted or 'false'}",
-        CONTRACTS.name: read(spec.contracts),
+        CONTRACTS.name: read(file.path for file in spec.contracts),
         "observations_current": spec.prices,
     }
     for name, query in sources.items():

@@ -16,7 +16,8 @@ from relay_ray.grid.ledger import read_state
 from relay_ray.grid.spans import HOUR, seconds
 from relay_ray.storage import Store
 
-PRICES = "CAISO prices"
+PRICES, MODELS = "CAISO prices", "models"
+UNBUILT = "It has not been built."
 
 
 @dataclass(frozen=True)
@@ -40,18 +41,19 @@ class Scan:
 
 @dataclass
 class Job:
-    """One dbt run. It also builds the hours of neighbours that have no filings in the home."""
+    """One dbt run. It also builds the next quarter's hours, until that has filings of its own."""
 
     quarter: str
+    own_scans: list[Scan]
+    earlier_scans: list[Scan] = field(default_factory=list)
+    """Of the quarter before, when hours are being built."""
     pieces: dict[tuple[str, str], Inputs] = field(default_factory=dict)
     """By mart and quarter."""
     reasons: set[str] = field(default_factory=set)
-    scans: list[Scan] = field(default_factory=list)
 
-
-def around(quarter: str) -> list[str]:
-    """A sale's hours lie in the quarter that it was filed for, or in one beside it."""
-    return [step(quarter, by) for by in (-1, 0, 1)]
+    @property
+    def scans(self) -> list[Scan]:
+        return self.earlier_scans + self.own_scans
 
 
 def scans_of(quarters: dict[str, Quarter]) -> dict[str, list[Scan]]:
@@ -82,11 +84,11 @@ class Agenda:
         return sorted(set(self.quarters) - {job.quarter for job in self.jobs})
 
     def describe(self, job: Job) -> QuarterWork:
-        unread = self.unscanned.intersection(self.scans[job.quarter])
+        unread = self.unscanned.intersection(job.own_scans)
         return QuarterWork(
             quarter=job.quarter,
             marts=[mart for mart in MARTS if any(mart == name for name, _ in job.pieces)],
-            reasons=sorted(job.reasons),
+            reasons=[UNBUILT] if UNBUILT in job.reasons else sorted(job.reasons),
             rows_to_scan=sum(scan.transactions.rows for scan in unread),
         )
 
@@ -103,33 +105,36 @@ class Agenda:
         return [file for quarter in held for file in quarter.files_of(CONTRACTS.name)]
 
     def _jobs(self) -> list[Job]:
-        jobs = {name: Job(name) for name in sorted(self.quarters)}
-        sales = {name: digest(sorted(s.folder for s in self.scans[name])) for name in jobs}
-        delivered = sorted({near for name in jobs for near in around(name)})
+        jobs = {name: Job(name, self.scans[name]) for name in sorted(self.quarters)}
+        delivered = sorted({step(name, by) for name in jobs for by in (0, 1)})
         for mart, rules in mart_rules().items():
             for name in delivered if mart in BY_HOUR else jobs:
-                filed = [q for q in (around(name) if mart in BY_HOUR else [name]) if q in jobs]
-                inputs = {"models": rules} | self._filed(mart, name, filed, sales)
+                inputs = {MODELS: rules} | self._filed(mart, name)
                 if reasons := self._reasons(mart, name, inputs):
-                    job = jobs[name if name in jobs else filed[0]]
+                    job = jobs[name if name in jobs else step(name, -1)]
                     job.pieces[mart, name] = inputs
                     job.reasons |= reasons
-                    scans = (scan for quarter in filed for scan in self.scans[quarter])
-                    job.scans = list(dict.fromkeys([*job.scans, *scans]))
+                    if mart in BY_HOUR and name in jobs:
+                        job.earlier_scans = self.scans.get(step(name, -1), [])
         return [job for job in jobs.values() if job.pieces]
 
-    def _filed(self, mart: str, name: str, filed: list[str], sales: dict[str, str]) -> Inputs:
-        inputs = {f"{quarter} sales": sales[quarter] for quarter in filed}
-        for quarter in (step(name, -1), name) if mart == CONTRACT_PRICES.name else ():
-            if files := self.contracts([quarter]):
-                inputs[f"{quarter} contracts"] = digest(sorted(file.sha256 for file in files))
+    def _filed(self, mart: str, name: str) -> Inputs:
+        """A quarter's last sales run into the next, and contracts are compared with the last's."""
+        both = [quarter for quarter in (step(name, -1), name) if quarter in self.quarters]
+        inputs = {
+            f"sales of {quarter}": digest(sorted(scan.folder for scan in self.scans[quarter]))
+            for quarter in (both if mart in BY_HOUR else [name])
+        }
+        for quarter in both if mart == CONTRACT_PRICES.name else ():
+            hashes = (file.sha256 for file in self.contracts([quarter]))
+            inputs[f"contracts of {quarter}"] = digest(sorted(hashes))
         return inputs
 
     def _reasons(self, mart: str, name: str, inputs: Inputs) -> set[str]:
         piece = self.state.pieces.get(mart, {}).get(name)
         if piece is None:
-            return {"not built yet"}
+            return {UNBUILT}
         if mart == HUB_PREMIUM.name:
             inputs = inputs | {PRICES: prices_digest(self.grid, piece.hub_hours)}
         changed = [key for key in inputs | piece.inputs if inputs.get(key) != piece.inputs.get(key)]
-        return {"the models changed"} if "models" in changed else {f"{k} changed" for k in changed}
+        return {f"The {key} changed." for key in ([MODELS] if MODELS in changed else changed)}

@@ -86,7 +86,7 @@ class Runner:
         )
         prices = GridState(partitions=partitions_over(agenda.grid, spans))
         views = {view.name: view.sql for view in relations.views(home, prices, None)}
-        contracts = [file.path for file in agenda.contracts([previous, job.quarter])]
+        contracts = agenda.contracts([previous, job.quarter])
         has_previous = previous in agenda.quarters
         return BuildSpec(home, job, contracts, has_previous, views["observations_current"])
 

@@ -45,7 +45,7 @@ def scan_file(spec: ScanSpec, worker: Worker) -> None:
 
 def _declare_sources(db: duckdb.DuckDBPyConnection, home: Store, scan: Scan) -> None:
     db.execute("SET TimeZone = 'UTC'")
-    for name, by in (("earliest", -1), ("latest", 2)):
+    for name, by in (("earliest", 0), ("latest", 2)):
         time = start_of(step(scan.quarter, by)).isoformat()
         db.execute(f"SET VARIABLE {name} = TIMESTAMPTZ '{time}'")
     for name, file in (("transactions", scan.transactions), ("contracts", scan.contracts)):

@@ -19,8 +19,12 @@
   if(abs({{ total }}) > 1e-6, sum({{ dollars }}) filter (flag is null) / {{ total }}, null)
 {%- endmacro %}
 
+{# Filed numbers can be large enough to overflow a sum, which then proves nothing. #}
 {% macro differs(left, right, scale) -%}
-  abs(coalesce({{ left }}, 0) - coalesce({{ right }}, 0)) > 0.001 + 1e-9 * coalesce({{ scale }}, 0)
+  (
+    isfinite(coalesce({{ scale }}, 0))
+    and abs(coalesce({{ left }}, 0) - coalesce({{ right }}, 0)) > 0.001 + 1e-9 * coalesce({{ scale }}, 0)
+  )
 {%- endmacro %}
 
 {% test one_row_each(model, columns) %}

@@ -1,11 +1,13 @@
 {{ config(materialized='table') }}
 
 {%- set key = 'seller, buyer, tariff, agreement' %}
-{%- set exact_terms = [
+{%- set contract_terms = [
   'contract_affiliate', 'contract_execution_date', 'commencement_date_of_contract_term',
-  'contract_termination_date', 'actual_termination_date', 'class_name', 'term_name',
-  'increment_name', 'increment_peaking_name', 'product_type_name', 'quantity', 'units', 'rate',
-  'rate_minimum', 'rate_maximum', 'rate_units', 'begin_date', 'end_date',
+  'contract_termination_date', 'actual_termination_date',
+] %}
+{%- set product_terms = [
+  'class_name', 'term_name', 'increment_name', 'increment_peaking_name', 'product_type_name',
+  'quantity', 'units', 'rate', 'rate_minimum', 'rate_maximum', 'rate_units', 'begin_date', 'end_date',
 ] %}
 {%- set worded_terms = [
   'rate_description', 'extension_provision_description',
@@ -27,7 +29,7 @@ lines as materialized (
     coalesce(begin_date < next_day, true) and coalesce(end_date > first_day, true) as is_in_force,
     coalesce(actual_termination_date < if(is_listed, next_day, first_day), false) as has_ended,
     md5_number(row(
-      product_name, {{ exact_terms | join(', ') }}
+      product_name, {{ (contract_terms + product_terms) | join(', ') }}
       {%- for term in worded_terms %}, {{ plain(term) }}{% endfor %}
     )::varchar) as terms
   from {{ source('quarter', 'core_ferceqr__contracts') }} as filed, job
@@ -85,6 +87,13 @@ products as (
   qualify row_number() over (product order by is_in_force desc, filing_id, source_row) = 1
 ),
 
+-- A product that is sold but not listed, such as booked-out power, is still under its contract.
+first_lines as (
+  select *
+  from products
+  qualify row_number() over (partition by {{ key }} order by filing_id, source_row) = 1
+),
+
 joined as (
   select
     {%- for column in key.split(', ') + ['product_name'] + names %}
@@ -99,20 +108,32 @@ joined as (
     price_per_kw_month,
     coalesce(outliers, 0) as outliers,
     coalesce(outlier_mwh, 0) as outlier_mwh,
+    products.source_row is not null as has_line,
     contract_unique_id,
-    {{ (exact_terms + worded_terms) | join(', ') }}
+    {{ (contract_terms + product_terms + worded_terms) | join(', ') }}
   from products
   full join sold on {% for column in key.split(', ') -%}
     products.{{ column }} = sold.{{ column }} and {% endfor -%}
     products.product_name is not distinct from sold.product_name
+),
+
+completed as (
+  select
+    joined.* replace (
+      {%- for term in ['contract_unique_id'] + contract_terms %}
+      if(has_line, joined.{{ term }}, first_lines.{{ term }}) as {{ term }}{{ ',' if not loop.last }}
+      {%- endfor %}
+    ),
+    status
+  from joined
+  left join first_lines using ({{ key }})
+  left join contracts using ({{ key }})
 )
 
 select
   (select year_quarter from job) as year_quarter,
-  joined.* replace (nullif(joined.buyer, '') as buyer),
-  status,
+  * replace (nullif(buyer, '') as buyer),
   {{ per_mwh('rate') }} as rate_per_mwh,
   rate / {{ kw_months_in_unit() }} as rate_per_kw_month,
   coalesce(units = 'MW' and quantity > 25000, false) as is_quantity_suspect
-from joined
-left join contracts using ({{ key }})
+from completed

@@ -36,6 +36,9 @@ models:
           name: contract_prices_count_each_sale_once
   - name: mart_eqr_seller_quarter
     data_tests:
+      - one_row_each:
+          name: seller_quarter_has_one_row_a_seller_buyer_and_product
+          arguments: {columns: [seller, buyer, product_name]}
       - adds_up_to_the_sales:
           name: seller_quarter_counts_each_sale_once
   - name: mart_eqr_spot_coverage

@@ -1,4 +1,5 @@
-{# The hours, in epoch seconds, that a sale of `quarter` may be delivered in. #}
+{# The hours, in epoch seconds, that the quarter's sales may be delivered in. Peak is 6:00 to 22:00
+   Pacific, Monday to Saturday, in the West, and Central, Monday to Friday, elsewhere. #}
 {% macro nerc_calendar() -%}
   select
     epoch(utc)::bigint as hour,

@@ -4,7 +4,7 @@
   with converted as (
     select
       *,
-      product_name in ('ENERGY', 'BOOKED OUT POWER') as is_standard_energy,
+      coalesce(product_name in ('ENERGY', 'BOOKED OUT POWER'), false) as is_standard_energy,
       {{ in_mwh('transaction_quantity') }} as filed_mwh,
       {{ kw_months_in_unit() }} as unit_kw_months,
       epoch_ms(transaction_begin_utc) // 1000 as begins,
@@ -40,7 +40,8 @@
         when abs(mwh) >= 1000 then case
           when not is_standard_energy then null
           when abs(energy_price) < 0.5 then 'kwh_as_mwh'
-          when ends >= begins and abs(mwh) > 25000 * greatest((ends - begins) / 3600, 1)
+          {#- A sale whose times say nothing may have run for the whole quarter. #}
+          when abs(mwh) > 25000 * if(ends >= begins, greatest((ends - begins) / 3600, 1), 92 * 24)
             then 'impossible_volume'
         end
       end as flag
@@ -54,7 +55,7 @@
       when type_of_rate = 'RTO/ISO' then 'rto_iso_rate'
       when term_name is distinct from 'ST' then 'not_short_term'
       when mwh is null then 'no_mwh'
-      when mwh <= 0 then 'not_positive'
+      when mwh < 1e-9 then 'not_positive'
       when energy_price is null then 'no_price'
       when flag is not null then 'outlier'
       when begins is null or ends is null or transaction_end_date < transaction_begin_date
@@ -65,7 +66,7 @@
         false
       ) then 'longer_than_a_month'
       when transaction_begin_utc < getvariable('earliest')
-        or transaction_end_utc >= getvariable('latest') then 'far_from_quarter'
+        or transaction_end_utc >= getvariable('latest') then 'outside_quarter'
       when {{ is_blank('point_of_delivery_balancing_authority') }}
         or {{ is_hub() }} and {{ is_blank('point_of_delivery_specific_location') }}
         then 'no_delivery_point'
@@ -75,9 +76,9 @@
 {%- endmacro %}
 
 {% macro is_blank(text) -%}
-  (coalesce(upper(trim({{ text }})), '') in ('', 'N/A', 'NA'))
+  regexp_full_match(coalesce({{ text }}, ''), '(?i)[\s\pZ]*(N/?A)?[\s\pZ]*')
 {%- endmacro %}
 
 {% macro is_hub() -%}
-  upper(trim(point_of_delivery_balancing_authority)) = 'HUB'
+  regexp_full_match(point_of_delivery_balancing_authority, '(?i)[\s\pZ]*HUB[\s\pZ]*')
 {%- endmacro %}

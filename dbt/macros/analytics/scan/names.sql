@@ -3,14 +3,25 @@
   upper(trim(regexp_replace(coalesce({{ text }}, ''), '[\s\pZ]+', ' ', 'g')))
 {%- endmacro %}
 
+{# Capitals with no accents or punctuation, abbreviations written out, and no legal form. #}
 {% macro normal_name(name) -%}
-  regexp_replace(
-    trim(regexp_replace(
-      replace(translate(upper(strip_accents({{ name }})), '.''’‘`´', ''), '&', ' AND '),
-      '[^\pL\pN]+', ' ', 'g'
-    )),
-    '^THE |( (L ?L ?C|L ?L ?P|L ?P|INC|INCORPORATED|CORP|CORPORATION|(AND )?(CO|COMPANY)|LTD|LIMITED|LIMITED LIABILITY (CO|COMPANY)|LIMITED PARTNERSHIP|THE))+$',
-    '', 'g'
+  {%- set abbreviations = {
+    'CO ?OP': 'COOPERATIVE', 'ASSN': 'ASSOCIATION', 'DEPT': 'DEPARTMENT', 'ELEC': 'ELECTRIC',
+  } -%}
+  {%- set legal_forms = [
+    'L ?L ?C', 'L ?L ?P', 'L ?P', 'INC', 'INCORPORATED', 'CORP', 'CORPORATION', 'LTD', 'LIMITED',
+    '(AND |LIMITED LIABILITY )?(CO|COMPANY)', 'LIMITED PARTNERSHIP', 'THE',
+  ] -%}
+  (
+    upper(strip_accents({{ name }}))
+    .translate('.''’‘`´', '')
+    .replace('&', ' AND ')
+    .regexp_replace('[^\pL\pN]+', ' ', 'g')
+    .trim()
+    {%- for short, word in abbreviations.items() %}
+    .regexp_replace('\b({{ short }})\b', '{{ word }}', 'g')
+    {%- endfor %}
+    .regexp_replace('^THE |( ({{ legal_forms | join('|') }}))+$', '', 'g')
   )
 {%- endmacro %}
 

@@ -1,0 +1,88 @@
+import pytest
+
+from relay_ray.grid.standin import serve
+from tests.analytics.support import HOUR, NOW, Filing, Home, close, hours, sale, utc
+
+NP15 = "caiso.lmp_dam.TH_NP15_GEN-APND.lmp"
+LONG_DAY = hours("2023-11-05 07:00", 25)
+SALES = [
+    sale("2023-11-05 00:00", "2023-11-05 23:59", 250, 60, "HUB/NP15"),
+    sale("2023-12-20 10:00", "2023-12-20 11:00", 5, 70, "HUB/ZP26"),
+    sale("2023-10-02 10:00", "2023-10-02 11:00", 5, 70, "HUB/COB"),
+    sale("2023-10-02 10:00", "2023-10-02 11:00", 5, 70, "CISO/NP15"),
+]
+NAMED = [
+    "relay backfill caiso --start 2023-11-05 --end 2023-11-07",
+    "relay backfill caiso --start 2023-12-20 --end 2023-12-21",
+]
+
+
+def backfill(home, command):
+    _, _, source, _, start, _, end = command.split()
+    assert home.relay.backfill(source, start=start, end=end).ok
+
+
+@pytest.fixture(scope="module")
+def story(tmp_path_factory):
+    """The plans and marts of one home, before and after its CAISO prices arrive."""
+    with serve(NOW) as caiso:
+        for number, hour in enumerate(LONG_DAY):
+            caiso.restate(NP15, hour, 40 + number)
+        home = Home(tmp_path_factory.mktemp("premium"), **caiso.settings())
+        seen = {"unread": home.file({"2023q4": [Filing(1, SALES)]}).relay.plan("analytics")}
+        home.analyse()
+        seen["unpriced"] = home.rows("SELECT hub, premium FROM mart_eqr_hub_premium")
+        seen["read"] = home.relay.plan("analytics")
+        seen["other nodes"] = home.with_settings(caiso_nodes="X").plan("analytics")
+        seen["years later"] = home.with_settings(now="2030-01-01").plan("analytics")
+        for command in seen["read"].backfills:
+            backfill(home, command)
+        seen["priced"] = home.analyse()
+        yield home, seen
+
+
+def test_before_the_sales_are_read_plan_names_the_whole_quarter(story):
+    whole = "relay backfill caiso --start 2023-10-01 --end 2024-01-02"
+    assert story[1]["unread"].backfills == [whole]
+
+
+def test_an_hour_with_no_caiso_price_has_no_premium_and_plan_names_its_days(story):
+    _, seen = story
+    assert sorted(seen["unpriced"]) == [("NP15", None)] * 25 + [("ZP26", None)]
+    assert (seen["read"].backfills, seen["read"].quarters) == (NAMED, [])
+
+
+def test_the_backfill_names_the_nodes_when_others_are_configured(story):
+    nodes = "RELAY_CAISO_NODES=TH_NP15_GEN-APND,TH_ZP26_GEN-APND"
+    assert story[1]["other nodes"].backfills == [f"{nodes} {command}" for command in NAMED]
+
+
+def test_prices_that_caiso_no_longer_serves_get_a_warning_and_no_command(story):
+    plan = story[1]["years later"]
+    assert plan.backfills == []
+    assert "from 2023-11-05 to 2023-12-20, which is past CAISO's retention" in plan.warnings[0]
+
+
+def test_the_named_backfills_price_every_hour_of_the_long_day(story):
+    home, seen = story
+    found = home.by_key("""
+        SELECT hour_utc, mwh, price, day_ahead_price, premium
+        FROM mart_eqr_hub_premium WHERE hub = 'NP15'""")
+    assert found == {hour: close((10, 60, 40 + n, 20 - n)) for n, hour in enumerate(LONG_DAY)}
+    assert seen["priced"].backfills == []
+
+
+def test_each_hub_is_held_against_its_own_node(story):
+    home, _ = story
+    hour = utc("2023-12-20 10:00") + 8 * HOUR
+    [(price,)] = home.rows(f"""
+        SELECT value FROM observations_current
+        WHERE series_id = 'caiso.lmp_dam.TH_ZP26_GEN-APND.lmp' AND ts = '{hour}'""")
+    found = home.rows("SELECT hour_utc, premium FROM mart_eqr_hub_premium WHERE hub <> 'NP15'")
+    assert found == [(hour, 70 - price)]
+
+
+def test_new_prices_rebuild_the_premium_alone(story):
+    [work] = story[1]["priced"].quarters
+    assert (work.marts, work.rows_to_scan) == (["mart_eqr_hub_premium"], 0)
+    assert work.reasons == ["The CAISO prices changed."]
