@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from relay_ray.context import Context
 from relay_ray.eqr.archives import Archive
-from relay_ray.eqr.planning import Work, filing_id, plan_quarter
+from relay_ray.eqr.planning import Work, plan_quarter
 from relay_ray.eqr.results import QuarterlyOptions
 from relay_ray.eqr.state import Quarter, State
 from relay_ray.eqr.survey import Survey, survey
+from relay_ray.eqr.units import filing_id
 from relay_ray.errors import Code, Problem, RelayError
 from relay_ray.storage import Snapshot, Store
 
@@ -35,11 +36,11 @@ class Agenda:
                 self.failed[archive.quarter] = error.problem
 
     def _plan(self, archive: Archive) -> Work:
-        previous, checksums = self.stored.get(archive.quarter), self.survey.checksums
+        previous = self.stored.get(archive.quarter)
         keep_raw = self.options.keep_raw
         if keep_raw is None:
             keep_raw = previous is not None and previous.keep_raw
-        work = Work(archive, previous, checksums.md5_of(archive) if checksums else None, keep_raw)
+        work = Work(archive, previous, keep_raw)
         if archive.link or (archive.is_remote and not self.context.settings.allow_downloads):
             work.action, work.reason = "download", "Its filings are unknown until it is downloaded."
             return work
@@ -47,10 +48,10 @@ class Agenda:
 
     def remarks(self) -> list[str]:
         remarks = [f"{w.quarter}: {remark}" for w in self.works for remark in w.directory.remarks]
-        found = {f.id for work in self.works for f in work.kept} | {
-            name for quarter in self.stored.values() for name in quarter.summary.excluded
-        }
-        unknown = [name for name in self.options.exclude_filings if filing_id(name) not in found]
+        found = {name for quarter in self.stored.values() for name in quarter.summary.excluded}
+        found |= {f.id for work in self.works for f in work.kept if f.condition == "excluded"}
+        known = any(work.action != "download" for work in self.works)
+        unknown = [n for n in self.options.exclude_filings if known and filing_id(n) not in found]
         remarks += [f"--exclude-filing {name} matches no filing." for name in unknown]
         return self.survey.remarks + remarks
 
@@ -61,7 +62,8 @@ class Agenda:
         if at_stake and not self.context.settings.allow_downloads:
             message = f"This would download {at_stake} bytes ({at_stake / 1e9:.2f} GB)."
             hint = "Pass --allow-downloads, or set RELAY_ALLOW_DOWNLOADS=true."
-            obstacles.append(RelayError(Code.DOWNLOADS_DISABLED, message, plans[0].archive, hint))
+            where = next(plan.archive for plan in plans if plan.download_bytes)
+            obstacles.append(RelayError(Code.DOWNLOADS_DISABLED, message, where, hint))
         needed = sum(plan.disk_bytes for plan in plans)
         for store in (home, destination):
             if (free := store.free_bytes()) is not None and needed > free:
@@ -80,5 +82,6 @@ def draw_up(
 ) -> Agenda:
     stored = snapshot.state.quarters if snapshot else {}
     agenda = Agenda(context, options, stored, survey(context, options, stored), reprocess)
+    agenda.failed |= agenda.survey.failed
     agenda.add(agenda.survey.archives)
     return agenda

@@ -10,7 +10,7 @@ from relay_ray.context import Context
 from relay_ray.eqr import limits
 from relay_ray.eqr.quarters import FIRST
 from relay_ray.eqr.state import DOWNLOADS, Edition
-from relay_ray.eqr.units import unread_filing
+from relay_ray.eqr.units import filing_id
 from relay_ray.eqr.zips import Damage, Member, read_directory
 from relay_ray.errors import Code, RelayError
 from relay_ray.storage import Store
@@ -35,6 +35,8 @@ class Archive:
     """Where to download it from, if it is not at `path` yet."""
     modified: str | None = None
     ranged: bool = True
+    md5: str | None = None
+    """As the metadata lists it."""
 
     @property
     def in_home(self) -> bool:
@@ -94,7 +96,7 @@ def split_url(context: Context, url: str) -> tuple[Store, str]:
 
 def find_stored(
     context: Context, url: str, wanted: Iterable[str]
-) -> tuple[list[Archive], list[str]]:
+) -> tuple[dict[str, Archive], list[str]]:
     """The archives at a path or in an object store."""
     if url.lower().endswith(".zip"):
         store, name = split_url(context, url)
@@ -103,17 +105,15 @@ def find_stored(
         store = context.store(url)
         sizes = {entry.path: entry.size for entry in store.files(deep=False)}
     chosen, remarks = choose(sizes, wanted, url)
-    return [Archive(q, store, n, sizes[n], store.url(n)) for q, n in chosen.items()], remarks
+    return {q: Archive(q, store, n, sizes[n], store.url(n)) for q, n in chosen.items()}, remarks
 
 
 def find_recorded(context: Context, quarter: str, edition: Edition) -> Archive:
     """The archive that a quarter was last built from."""
     store = context.store(edition.folder) if edition.folder else context.home
     if not store.exists(edition.path):
-        message, hint = (
-            f"The archive of {quarter} is no longer here.",
-            "Give its place in --archive.",
-        )
+        message = f"The archive of {quarter} is no longer here."
+        hint = "Give its place in --archive."
         raise RelayError(Code.CONFIG_INVALID, message, store.url(edition.path), hint)
     return Archive(quarter, store, edition.path, store.size(edition.path), edition.origin)
 
@@ -136,14 +136,14 @@ def read_filings(archive: Archive) -> Directory:
     files = [member for member in members if not member.is_clutter]
     zips = [member for member in files if member.name.lower().endswith(".zip")]
     _require_csv_filings(archive, files, zips)
-    ids = [unread_filing(member).id for member in zips]
+    ids = [filing_id(member.base_name) for member in zips]
     if repeated := [name for name, count in Counter(ids).items() if count > 1]:
         message, hint = f"It holds {repeated[0]} more than once.", "Fetch the archive again."
         raise RelayError(Code.PARSE_FAILED, message, archive.origin, hint)
     remarks = []
     if others := [member.name for member in files if not member.name.lower().endswith(".zip")]:
         remarks.append(f"{len(others)} of its files, such as {others[0]}, are not filings' zips.")
-    named = (re.match(r"CSV_(\d{4})_Q(\d)_", name) for name in ids)
+    named = map(re.compile(r"CSV_(\d{4})_Q(\d)_").match, ids)
     if foreign := [m.string for m in named if m and f"{m[1]}q{m[2]}" != archive.quarter]:
         remarks.append(
             f"{len(foreign)} of its filings, such as {foreign[0]}, name another quarter."

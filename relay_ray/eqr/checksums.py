@@ -16,11 +16,11 @@ class Resource(BaseModel):
     name: str = ""
     path: str | list[str] = ""
     bytes: int | None = None
-    hash: str = ""
+    hash: str | None = None
 
     @property
     def md5(self) -> str:
-        return self.hash.lower().removeprefix("md5:")
+        return (self.hash or "").lower().removeprefix("md5:")
 
     @property
     def names(self) -> set[str]:

@@ -1,31 +1,23 @@
 """Downloads archives into the home, in pieces that outlive a failed run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO, TYPE_CHECKING
 
-from relay_ray.compute import Pool, Unit, Worker
+from relay_ray.compute.scratch import scratch_folder
 from relay_ray.context import Context, Progress
 from relay_ray.eqr.archives import Archive
-from relay_ray.errors import Code, Problem, RelayError
-from relay_ray.settings import Settings
+from relay_ray.errors import Code, Problem, RelayError, problem_of
+from relay_ray.storage import fresh_name
 
 if TYPE_CHECKING:
     import httpx
 
 PIECE_BYTES = 2**25
-CONNECTIONS = 4
-
-
-@dataclass(frozen=True)
-class Piece:
-    archive: Archive
-    start: int
-    end: int
-    settings: Settings
 
 
 def _folder(archive: Archive) -> str:
@@ -50,74 +42,101 @@ def missing_ranges(archive: Archive) -> list[tuple[int, int]]:
     return ranges
 
 
-def download(context: Context, pool: Pool, archives: Sequence[Archive]) -> dict[str, Problem]:
-    """Returns what stopped each quarter that is still incomplete."""
-    pieces = [Piece(a, *span, context.settings) for a in archives for span in missing_ranges(a)]
-    failed: dict[str, Problem] = {}
-    waiting = (
-        Unit(piece.archive.origin, fetch_piece, piece)
-        for piece in pieces
-        if piece.archive.quarter not in failed
-    )
-    done, total = 0, sum(piece.end - piece.start for piece in pieces)
-    context.report(Progress("download", done, total, "bytes"))
-    for outcome in pool.run(islice(waiting, CONNECTIONS)):
-        piece = outcome.unit.spec
-        if isinstance(outcome.value, Problem):
-            failed.setdefault(piece.archive.quarter, outcome.value)
-        done += piece.end - piece.start
-        context.report(Progress("download", done, total, "bytes"))
-        for unit in islice(waiting, 1):
-            pool.submit(unit)
-    whole = [Unit(a.origin, join_pieces, a) for a in archives if a.quarter not in failed]
-    for joined in pool.run(whole):
-        if isinstance(joined.value, Problem):
-            failed[joined.unit.spec.quarter] = joined.value
-    return failed
+def download(context: Context, archives: Sequence[Archive]) -> tuple[int, dict[str, Problem]]:
+    """The bytes received, and what stopped each quarter that is still incomplete.
 
-
-def fetch_piece(piece: Piece, worker: Worker) -> None:
+    The server's speed is the limit, so this takes a few threads and no workers.
+    """
     from relay_ray.eqr import http
 
-    archive = piece.archive
-    with TemporaryDirectory(dir=worker.scratch) as folder, http.client(piece.settings) as web:
-        file = Path(folder, "piece")
+    pieces = {archive: missing_ranges(archive) for archive in archives}
+    total = sum(end - start for ranges in pieces.values() for start, end in ranges)
+    with (
+        scratch_folder(context.settings.scratch) as scratch,
+        http.client(context.settings) as web,
+        ThreadPoolExecutor(http.CONNECTIONS) as threads,
+    ):
+        transfer = _Transfer(context, web, scratch)
+        pending = {threads.submit(transfer.fetch, a, *span) for a in pieces for span in pieces[a]}
         try:
-            with file.open("wb") as sink:
-                http.persist(lambda: _continue(web, piece, sink), archive.origin, piece.settings)
+            while pending:
+                pending = wait(pending, timeout=0.25).not_done
+                context.report(Progress("download", transfer.received, total, "bytes"))
         finally:
-            if file.stat().st_size:
-                archive.store.put(f"{_folder(archive)}/{piece.start}", file)
+            transfer.stopped = True
+        wait([threads.submit(transfer.join, archive) for archive in archives])
+    return transfer.received, transfer.failed
 
 
-def _continue(web: "httpx.Client", piece: Piece, sink: IO[bytes]) -> None:
-    """Appends the rest of the piece. A server that ignores the range is read from the start."""
-    import httpx
+@dataclass
+class _Transfer:
+    context: Context
+    web: "httpx.Client"
+    scratch: Path
+    stopped: bool = False
+    failed: dict[str, Problem] = field(default_factory=dict)
+    sizes: dict[Path, int] = field(default_factory=dict)
 
-    from relay_ray.eqr import http
+    @property
+    def received(self) -> int:
+        return sum(self.sizes.copy().values())
 
-    archive, start = piece.archive, piece.start + sink.tell()
-    headers = {"Range": f"bytes={start}-{piece.end - 1}"}
-    with web.stream("GET", archive.link or "", headers=headers) as reply:
-        shrank = reply.status_code == 416
-        if shrank or http.version_of(reply.raise_for_status()) != (archive.bytes, archive.modified):
-            message, hint = "It changed during the download.", "Run again to fetch the new edition."
-            raise RelayError(Code.FETCH_FAILED, message, archive.origin, hint)
-        position = start if reply.status_code == 206 else 0
-        for data in reply.iter_bytes():
-            sink.write(data[max(start - position, 0) : piece.end - position])
-            if (position := position + len(data)) >= piece.end:
-                return
-    raise httpx.ReadError("the reply ended early")
+    @contextmanager
+    def _writing(self, archive: Archive) -> Iterator[Path]:
+        """A scratch file, and the edge at which an error becomes its quarter's problem."""
+        file = self.scratch / fresh_name()
+        try:
+            yield file
+        except Exception as error:
+            self.failed.setdefault(archive.quarter, problem_of(error, archive.origin))
+        file.unlink(missing_ok=True)
 
+    def fetch(self, archive: Archive, start: int, end: int) -> None:
+        from relay_ray.eqr import http
 
-def join_pieces(archive: Archive, worker: Worker) -> None:
-    store, held = archive.store, _held(archive)
-    if not store.exists(archive.path):
-        with TemporaryDirectory(dir=worker.scratch) as folder:
-            file = Path(folder, "archive")
+        if self.stopped or archive.quarter in self.failed:
+            return
+        with self._writing(archive) as file:
+            try:
+                with file.open("wb") as sink:
+                    attempt = partial(self._continue, archive, sink, start, end)
+                    http.persist(attempt, archive.origin, self.context.settings)
+            finally:
+                if file.stat().st_size:
+                    archive.store.put(f"{_folder(archive)}/{start}", file)
+
+    def _continue(self, archive: Archive, sink: IO[bytes], first: int, end: int) -> None:
+        """Appends the rest of a piece. A server that ignores the range is read from the start."""
+        import httpx
+
+        start = first + sink.tell()
+        headers = {"Range": f"bytes={start}-{end - 1}"}
+        with self.web.stream("GET", archive.link or "", headers=headers) as reply:
+            _require_same_edition(archive, reply)
+            position = start if reply.status_code == 206 else 0
+            for data in reply.iter_bytes():
+                sink.write(data[max(start - position, 0) : end - position])
+                self.sizes[Path(sink.name)] = sink.tell()
+                if (position := position + len(data)) >= end or self.stopped:
+                    return
+        raise httpx.ReadError("the reply ended early")
+
+    def join(self, archive: Archive) -> None:
+        if archive.quarter in self.failed:
+            return
+        with self._writing(archive) as file:
+            store, held = archive.store, _held(archive)
             with file.open("wb") as sink:
                 while (start := sink.tell()) < archive.bytes:
                     sink.writelines(store.stream(f"{_folder(archive)}/{start}", 0, held[start]))
             store.put(archive.path, file)
-    store.remove(f"{_folder(archive)}/{start}" for start in held)
+            store.remove(f"{_folder(archive)}/{start}" for start in held)
+
+
+def _require_same_edition(archive: Archive, reply: "httpx.Response") -> None:
+    from relay_ray.eqr.http import version_of
+
+    shrank = reply.status_code == 416
+    if shrank or version_of(reply.raise_for_status()) != (archive.bytes, archive.modified):
+        message, hint = "It changed during the download.", "Run again to fetch the new edition."
+        raise RelayError(Code.FETCH_FAILED, message, archive.origin, hint)

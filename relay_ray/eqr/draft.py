@@ -1,7 +1,7 @@
 """A quarter on its way to a commit: the stored one, plus and minus today's filings."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import pairwise
 
@@ -32,22 +32,24 @@ class Draft:
     manifest: str = ""
     validation: Validation | None = None
 
-    def settle(self) -> None:
-        """Decides, once every seller is known, which filings stand and where their rows are."""
+    def __post_init__(self) -> None:
         work = self.work
-        self.filings = list(work.kept)
         self.last_part = work.previous.last_part if work.previous else 0
         if work.previous and work.action == "refresh":
             self.parts = {n: with_rows(files) for n, files in work.previous.parts.items() if n}
             for filing in work.removed:
-                self.unwanted[filing.part or 0].add(filing.id)
+                if filing.part:
+                    self.unwanted[filing.part].add(filing.id)
             self._carry_superseded(work.previous)
+
+    def settle(self) -> None:
+        """Decides, once every seller is known, which filings stand and where their rows are."""
+        self.filings = list(self.work.kept)
         self._number_new_parts()
         self.filings.sort(key=lambda filing: filing.id)
         mark_superseded(self.filings)
         self.pairs = self._pair_versions()
         self._set_aside_superseded()
-        self.unwanted.pop(0, None)
 
     def _carry_superseded(self, previous: Quarter) -> None:
         still = {filing.id for filing in self.work.kept if filing.superseded_by}
@@ -56,15 +58,18 @@ class Draft:
                 self.superseded.append(Superseded(filing_ids=ids, files=old.files))
 
     def _number_new_parts(self) -> None:
-        owed = set(self.work.owed)
+        """A rebuilt part that holds no filing of another keeps its number, and so its names."""
+        owed, was_in = set(self.work.owed), {f.key: f.part for f in self.work.before}
         for receipt in sorted(self.receipts + self.work.receipts, key=lambda r: r.filings[0].id):
-            self.last_part += 1
-            self.parts[self.last_part] = receipt.files
+            number, *others = {was_in.get(filing.key) for filing in receipt.filings}
+            if others or not number or number in self.parts:
+                number = self.last_part = self.last_part + 1
+            self.parts[number] = receipt.files
             for filing in receipt.filings:
                 if filing.id in owed:
-                    self.filings.append(filing.model_copy(update={"part": self.last_part}))
+                    self.filings.append(replace(filing, part=number))
                 else:
-                    self.unwanted[self.last_part].add(filing.id)
+                    self.unwanted[number].add(filing.id)
 
     def _set_aside_superseded(self) -> None:
         by_part = defaultdict(list)
@@ -88,7 +93,8 @@ class Draft:
             was, versions = old.get(seller), new.get(seller, [])
             if was and versions and was.filing.key == versions[-1].key:
                 continue
-            between = [f for f in versions[:-1] if not was or rank(f) > rank(was.filing)]
+            whole = [f for f in versions[:-1] if f.condition != "corrupt"]
+            between = [f for f in whole if not was or rank(f) > rank(was.filing)]
             steps: list[Side | None] = [
                 Side(f, self.parts[f.part or 0]) for f in between + versions[-1:]
             ]
@@ -106,7 +112,7 @@ class Draft:
 
         return QuarterSummary(
             filings=len(self.filings),
-            corrupt=having("corrupt"),
+            corrupt=[filing.id for filing in self.filings if filing.condition == "corrupt"],
             salvaged=having("salvaged"),
             superseded=having("superseded"),
             excluded=having("excluded"),

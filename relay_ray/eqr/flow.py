@@ -2,8 +2,6 @@
 
 from datetime import datetime, timedelta
 
-from pydantic import TypeAdapter
-
 from relay_ray.context import Context
 from relay_ray.eqr.agenda import draw_up
 from relay_ray.eqr.planning import read_receipts
@@ -15,14 +13,14 @@ from relay_ray.eqr.results import (
     QuarterlyOptions,
     QuarterlyPlan,
     QuarterlyRun,
-    SellerChange,
 )
 from relay_ray.eqr.run import run_quarterly
-from relay_ray.eqr.state import AREA, Quarter, history
+from relay_ray.eqr.state import AREA, Changes, Quarter, history
+from relay_ray.eqr.survey import is_online
 from relay_ray.eqr.tables import CORE, RULES
 from relay_ray.errors import Code, RelayError
 from relay_ray.results import DatasetInfo, DatasetStatus, Gap, Garbage, TableInfo
-from relay_ray.storage import Store, View, hold_lock
+from relay_ray.storage import Store, View, hold_lock, in_parallel
 
 SOURCE = "ferceqr"
 # The next quarter, the month that sellers have to file it, and a month for FERC to publish it.
@@ -67,17 +65,25 @@ def backfill(context: Context, start: str, end: str, options: QuarterlyOptions) 
 
 def reprocess(context: Context, options: QuarterlyOptions) -> QuarterlyRun:
     """Reads every filing again, from the archives that the quarters were built from."""
+    if is_online(options.archive or ""):
+        message = "A reprocess reads what has landed, and fetches no archive."
+        hint = "Leave it out, or use `relay run quarterly` to download."
+        raise RelayError(Code.CONFIG_INVALID, message, "--archive", hint)
     return run_quarterly(context, options, reprocess=True)
 
 
 def changes(context: Context, since: datetime | None = None, limit: int = 100) -> EqrChanges:
-    reader = TypeAdapter(list[SellerChange])
-    found = [
-        (-time.timestamp(), -abs(change.dollars), change.model_copy(update={"known_at": time}))
+    times = {
+        path: time
         for quarter in stored_quarters(context.home).values()
         for path, time in quarter.changes.items()
         if since is None or time >= since
-        for change in reader.validate_json(context.home.read(path))
+    }
+    records = in_parallel(lambda path: Changes.read(context.home, path), times)
+    found = [
+        (-time.timestamp(), -abs(change.dollars), change.model_copy(update={"known_at": time}))
+        for time, record in zip(times.values(), records, strict=True)
+        for change in record.sellers
     ]
     found.sort(key=lambda entry: (*entry[:2], entry[2].quarter, entry[2].seller or ""))
     return EqrChanges(changes=[change for _, _, change in found[:limit]], total=len(found))

@@ -1,5 +1,6 @@
 """HTTP for archives and their metadata: passing faults are retried, and the rest are coded."""
 
+import re
 import ssl
 from collections.abc import Callable
 from typing import TypeVar
@@ -12,6 +13,7 @@ from relay_ray.settings import Settings
 
 T = TypeVar("T")
 ATTEMPTS = 5
+CONNECTIONS = 4
 PAGE_BYTES = 2**26
 
 
@@ -19,18 +21,26 @@ def client(settings: Settings) -> httpx.Client:
     """Sizes and ranges count the file's own bytes, so the server must not compress them."""
     verify = ssl.create_default_context(cafile=settings.ca_bundle) if settings.ca_bundle else True
     headers = {"Accept-Encoding": "identity", "User-Agent": "relay-ray"}
-    return httpx.Client(headers=headers, timeout=60, follow_redirects=True, verify=verify)
+    return httpx.Client(
+        headers=headers,
+        timeout=httpx.Timeout(60, pool=None),
+        limits=httpx.Limits(max_connections=CONNECTIONS),
+        follow_redirects=True,
+        verify=verify,
+    )
 
 
 def shown(url: str) -> str:
     """A URL without the parts that may hold credentials."""
-    return str(httpx.URL(url).copy_with(userinfo=b"", query=None))
+    return re.sub(r"(?<=://)[^/?#]*@|[?#].*", "", url)
 
 
 def _is_passing(error: BaseException) -> bool:
     if isinstance(error, httpx.HTTPStatusError):
         return error.response.status_code == 429 or error.response.is_server_error
-    return isinstance(error, httpx.TransportError)
+    return isinstance(error, httpx.TransportError) and not isinstance(
+        error, httpx.UnsupportedProtocol
+    )
 
 
 def persist(attempt: Callable[[], T], url: str, settings: Settings) -> T:
@@ -46,7 +56,10 @@ def persist(attempt: Callable[[], T], url: str, settings: Settings) -> T:
     except httpx.HTTPStatusError as error:
         message = f"The server answered {error.response.status_code}."
     except httpx.HTTPError as error:
-        message = f"The request failed: {error or type(error).__name__}."
+        message = f"The request failed: {str(error).rstrip('.') or type(error).__name__}."
+    except httpx.InvalidURL:
+        message, hint = "This is not a web address.", "Check its spelling."
+        raise RelayError(Code.CONFIG_INVALID, message, shown(url), hint) from None
     hint = "Check the address and run again; a download resumes where it stopped."
     raise RelayError(Code.FETCH_FAILED, message, shown(url), hint)
 

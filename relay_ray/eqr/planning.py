@@ -1,7 +1,7 @@
 """The work that a quarter is owed. `plan` prints it, and `run` does it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pydantic import ValidationError
@@ -9,11 +9,11 @@ from pydantic import ValidationError
 from relay_ray.eqr.archives import Archive, Directory, read_filings
 from relay_ray.eqr.download import missing_ranges
 from relay_ray.eqr.results import Action, QuarterlyOptions, QuarterPlan
-from relay_ray.eqr.state import RECEIPTS, Filing, Quarter, Receipt
+from relay_ray.eqr.state import RECEIPTS, VERSION, Filing, Quarter, Receipt
 from relay_ray.eqr.tables import RULES
-from relay_ray.eqr.units import unread_filing
+from relay_ray.eqr.units import filing_id, unread_filing
 from relay_ray.eqr.zips import Member
-from relay_ray.storage import Store
+from relay_ray.storage import Store, in_parallel
 
 # Weights are zipped bytes. Opening a filing costs about as much as reading this many.
 FILING_WEIGHT = 20_000
@@ -25,8 +25,6 @@ UNITS_A_QUARTER = 16
 class Work:
     archive: Archive
     previous: Quarter | None
-    md5: str | None
-    """As the metadata lists it."""
     keep_raw: bool
     action: Action = "none"
     reason: str = "Its archive is unchanged."
@@ -35,6 +33,7 @@ class Work:
     kept: list[Filing] = field(default_factory=list)
     """The filings of today's archive that need no reading, the excluded ones among them."""
     owed: list[str] = field(default_factory=list)
+    removed: list[Filing] = field(default_factory=list)
     receipts: list[Receipt] = field(default_factory=list)
     units: list[tuple[Member, ...]] = field(default_factory=list)
 
@@ -44,14 +43,7 @@ class Work:
 
     @property
     def verified_by(self) -> Literal["md5", "crc"]:
-        return "md5" if self.md5 else "crc"
-
-    @property
-    def removed(self) -> list[Filing]:
-        members = self.directory.filings
-        kept = {filing.key for filing in self.kept if filing.status != "excluded"}
-        held = kept | {unread_filing(members[name]).key for name in self.owed}
-        return [f for f in self.before if f.key not in held and f.status != "excluded"]
+        return "md5" if self.archive.md5 else "crc"
 
     @property
     def resumed(self) -> int:
@@ -101,7 +93,7 @@ def plan_quarter(work: Work, home: Store, options: QuarterlyOptions, *, reproces
     afresh = _reason_to_start_afresh(work, reprocess)
     same = (
         previous is not None
-        and work.md5 in (None, previous.edition.md5)
+        and work.archive.md5 in (None, previous.edition.md5)
         and work.archive.is_edition(previous.edition)
     )
     if same and not afresh and excluded == was_excluded:
@@ -119,10 +111,6 @@ def plan_quarter(work: Work, home: Store, options: QuarterlyOptions, *, reproces
     elif not same:
         work.action, work.reason = "verify", "Its archive is new, but holds the same filings."
     return work
-
-
-def filing_id(name: str) -> str:
-    return name[:-4] if name.lower().endswith(".zip") else name
 
 
 def _reason_to_start_afresh(work: Work, reprocess: bool) -> str | None:
@@ -146,17 +134,19 @@ def _sort_filings(work: Work, known: list[Filing], excluded: set[str]) -> None:
     }
     for name, filing in today.items():
         if name in excluded:
-            work.kept.append(filing.model_copy(update={"condition": "excluded"}))
+            work.kept.append(replace(filing, condition="excluded"))
         elif name in same and (same[name].superseded_by or name) in same:
-            work.kept.append(same[name].model_copy())
+            work.kept.append(replace(same[name]))
         else:
             work.owed.append(name)
+    held = {filing.key for name, filing in today.items() if name not in excluded}
+    work.removed = [f for f in work.before if f.key not in held and f.condition != "excluded"]
 
 
 def _resume(work: Work, home: Store) -> list[Member]:
     """Adopts the units that an earlier run finished, and returns what is left to read."""
     members = work.directory.filings
-    left = {unread_filing(members[name]).key for name in work.owed}
+    left = {(name, members[name].crc, members[name].size) for name in work.owed}
     excluded = {filing.key for filing in work.kept if filing.condition == "excluded"}
     for receipt in read_receipts(home, work.quarter).values():
         keys = {filing.key for filing in receipt.filings} - excluded
@@ -168,15 +158,17 @@ def _resume(work: Work, home: Store) -> list[Member]:
 
 def read_receipts(home: Store, quarter: str = "") -> dict[str, Receipt]:
     """By path. One that other code wrote only saves work, so it can be passed over."""
-    receipts = {}
-    for entry in home.files(f"{RECEIPTS}/{quarter}".rstrip("/")):
+
+    def read(path: str) -> Receipt | None:
         try:
-            receipt = Receipt.model_validate_json(home.read(entry.path))
+            receipt = Receipt.model_validate_json(home.read(path))
         except (ValidationError, FileNotFoundError):
-            continue
-        if receipt.rules == RULES:
-            receipts[entry.path] = receipt
-    return receipts
+            return None
+        return receipt if (receipt.version, receipt.rules) == (VERSION, RULES) else None
+
+    paths = [entry.path for entry in home.files(f"{RECEIPTS}/{quarter}")]
+    found = zip(paths, in_parallel(read, paths), strict=True)
+    return {path: receipt for path, receipt in found if receipt}
 
 
 def weight_of(members: Iterable[Member]) -> int:
@@ -184,14 +176,18 @@ def weight_of(members: Iterable[Member]) -> int:
 
 
 def _pack(members: list[Member]) -> list[tuple[Member, ...]]:
-    """Filings of like size share a unit, so a refiled small one never rewrites a large one."""
-    target = min(max(weight_of(members) // UNITS_A_QUARTER, LIGHTEST_UNIT), HEAVIEST_UNIT)
+    """Filings of like size share a unit, so a refiled small one never rewrites a large one.
+
+    The last units are lighter, so that the workers finish together.
+    """
+    left, room = weight_of(members), 0
+    target = min(left // UNITS_A_QUARTER, HEAVIEST_UNIT)
     units: list[list[Member]] = []
-    room = 0
     for member in sorted(members, key=lambda member: -member.size):
-        if weight_of([member]) > room:
+        weight = member.size + FILING_WEIGHT
+        if weight > room:
             units.append([])
-            room = target
+            room = max(min(target, left // 3), target // 4, LIGHTEST_UNIT)
         units[-1].append(member)
-        room -= weight_of([member])
+        room, left = room - weight, left - weight
     return [tuple(sorted(unit, key=lambda member: member.name)) for unit in units]

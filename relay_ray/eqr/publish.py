@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from relay_ray.context import Context
 from relay_ray.eqr.descriptor import DESCRIPTOR, VERSION, data_files, documents
 from relay_ray.eqr.results import Publication
-from relay_ray.eqr.state import State
+from relay_ray.eqr.state import AREA, State
 from relay_ray.eqr.tables import PUBLISHED
 from relay_ray.errors import Code, RelayError
 from relay_ray.storage import Lock, Snapshot, Store
@@ -21,7 +21,7 @@ _TABLE = "|".join(PUBLISHED)
 OURS = re.compile(
     rf"({_TABLE})/\d{{4}}q\d-\d+\.parquet|schemas/({_TABLE})\.json|(.*/)?\.\w+\.tmp|{DESCRIPTOR}"
 )
-BATCH = 512
+BATCH = 2048
 
 
 class _Owner(BaseModel):
@@ -42,6 +42,12 @@ class _Claim(BaseModel):
     resources: list[_Resource]
 
 
+def _part_of(path: str) -> tuple[str, str]:
+    """A published file's quarter and number."""
+    quarter, _, number = path.rpartition("/")[2].removesuffix(".parquet").partition("-")
+    return quarter, number
+
+
 @dataclass(frozen=True)
 class Destination:
     home: Store
@@ -49,7 +55,11 @@ class Destination:
 
     @classmethod
     def of(cls, context: Context, url: str | None) -> "Destination":
-        return cls(context.home, context.store(url or context.home.url("published/ferceqr")))
+        home = context.home
+        destination = cls(home, context.store(url or home.url("published/ferceqr")))
+        if f"{destination.store.root}/".startswith(f"{home.url(AREA)}/"):
+            raise destination._refusal("It is among the home's own files, which gc would sweep.")
+        return destination
 
     def lags(self, snapshot: Snapshot[State] | None) -> bool:
         """Goes by the descriptor alone, and refuses one of another home."""
@@ -67,7 +77,9 @@ class Destination:
             name = entry.path.rpartition("/")[2]
             if OURS.fullmatch(entry.path) and (claimed or name.startswith(".")):
                 sizes[entry.path] = entry.size
-            elif name and not name.startswith("."):
+            elif not name:
+                raise self._refusal("It is a file, not a folder.")
+            elif not name.startswith("."):
                 raise self._refusal(f"It holds {entry.path}, which this home did not publish.")
         return sizes
 
@@ -75,8 +87,13 @@ class Destination:
         try:
             return self._publish(snapshot, lock)
         except OSError as error:
-            hint = "The snapshot is committed. Check free space and access; any run finishes this."
-            raise RelayError(Code.PUBLISH_FAILED, f"{error}.", self.store.root, hint) from error
+            message = f"{error}."
+        except RelayError as error:
+            if error.code != Code.STORAGE_FAILED:
+                raise
+            message = error.problem.message
+        hint = "The snapshot is committed. Check free space and access; any run finishes this."
+        raise RelayError(Code.PUBLISH_FAILED, message, self.store.root, hint)
 
     def _publish(self, snapshot: Snapshot[State], lock: Lock) -> Publication:
         store, files = self.store, data_files(snapshot.state)
@@ -93,10 +110,8 @@ class Destination:
         rewritten = [p for p, text in texts.items() if p not in present or store.read(p) != text]
         if replaced or removed or added or rewritten:
             self._mark(snapshot, replaced + added, lock)
-            self._place([(files[path].path, path) for path in replaced], lock)
-            lock.check()
-            store.remove(removed)
-            self._place([(files[path].path, path) for path in added], lock)
+            self._place([(files[path].path, path) for path in replaced], [], lock)
+            self._place([(files[path].path, path) for path in added], removed, lock)
             for path in rewritten:
                 lock.check()
                 store.write(path, texts[path])
@@ -111,10 +126,18 @@ class Destination:
         lock.check()
         self.store.write(UNDER_WAY, marker.model_dump_json().encode())
 
-    def _place(self, pairs: list[tuple[str, str]], lock: Lock) -> None:
+    def _place(self, pairs: list[tuple[str, str]], removed: list[str], lock: Lock) -> None:
+        """A quarter's old files go just before its new ones come, and an empty stand-in after."""
         for start in range(0, len(pairs), BATCH):
+            batch = pairs[start : start + BATCH]
+            quarters = {_part_of(path)[0] for _, path in batch}
+            first = {p for p in removed if _part_of(p)[0] in quarters and _part_of(p)[1] != "0000"}
+            removed = [path for path in removed if path not in first]
             lock.check()
-            self.home.copy_many(pairs[start : start + BATCH], self.store)
+            self.store.remove(first)
+            self.home.copy_many(batch, self.store)
+        lock.check()
+        self.store.remove(removed)
 
     def _claims(self, snapshot: Snapshot[State] | None) -> list[_Claim | None]:
         return [self._claim(path, snapshot) for path in (DESCRIPTOR, UNDER_WAY)]

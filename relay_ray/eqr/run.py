@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pydantic import TypeAdapter
-
 from relay_ray.compute import open_pool
 from relay_ray.context import Context
 from relay_ray.eqr.agenda import Agenda, draw_up
 from relay_ray.eqr.download import download
 from relay_ray.eqr.draft import Draft
 from relay_ray.eqr.publish import Destination
-from relay_ray.eqr.results import QuarterlyOptions, QuarterlyRun, QuarterRun, SellerChange
+from relay_ray.eqr.results import QuarterlyOptions, QuarterlyRun, QuarterRun
 from relay_ray.eqr.stages import Build
-from relay_ray.eqr.state import AREA, FILES, RECEIPTS, State, history
-from relay_ray.errors import RelayError
-from relay_ray.storage import Lock, Snapshot, fresh_name, hold_lock
+from relay_ray.eqr.state import AREA, FILES, RECEIPTS, Changes, Quarter, State, history
+from relay_ray.errors import Code, RelayError
+from relay_ray.storage import Lock, Snapshot, fresh_name, hold_lock, in_parallel
 
 # Below this weight, one process finishes before Ray's workers would have caught up with it.
 SMALL_WEIGHT = 2**25
@@ -35,6 +33,7 @@ def run_quarterly(context: Context, options: QuarterlyOptions, *, reprocess: boo
         result.downloaded_bytes = _download(context, agenda)
         drafts = [Draft(work) for work in agenda.works]
         _build(context, [d for d in drafts if d.work.action != "none"], options, result)
+        _discard_bad_downloads(context, drafts)
         with context.stage("commit"):
             snapshot = _commit(context, drafts, snapshot, lock)
         _summarise(agenda, drafts, result)
@@ -50,17 +49,26 @@ def run_quarterly(context: Context, options: QuarterlyOptions, *, reprocess: boo
 
 def _download(context: Context, agenda: Agenda) -> int:
     """Fetches the archives that are on the web, and then plans their quarters."""
-    works = [work for work in agenda.works if work.archive.link]
-    if not works:
+    archives = [work.archive for work in agenda.works if work.archive.link]
+    if not archives:
         return 0
-    sizes = {work.quarter: work.describe().download_bytes for work in works}
-    small = sum(sizes.values()) < SMALL_WEIGHT
-    with context.stage("download"), open_pool(context, small=small, stores=[context.home]) as pool:
-        failed = download(context, pool, [work.archive for work in works])
+    with context.stage("download"):
+        received, failed = download(context, archives)
     agenda.works = [work for work in agenda.works if not work.archive.link]
+    agenda.add([replace(a, link=None) for a in archives if a.quarter not in failed])
+    unreadable = [q for q, problem in agenda.failed.items() if problem.code == Code.PARSE_FAILED]
+    context.home.remove(archive.path for archive in archives if archive.quarter in unreadable)
     agenda.failed |= failed
-    agenda.add([replace(w.archive, link=None) for w in works if w.quarter not in failed])
-    return sum(size for quarter, size in sizes.items() if quarter not in failed)
+    return received
+
+
+def _discard_bad_downloads(context: Context, drafts: Sequence[Draft]) -> None:
+    """Its size and date would otherwise pass for unchanged, and it would never be fetched again."""
+    for draft in drafts:
+        archive, previous = draft.work.archive, draft.work.previous
+        mismatched = any(problem.code == Code.CHECKSUM_MISMATCH for problem in draft.problems)
+        if archive.in_home and mismatched and not (previous and previous.edition.md5 == draft.md5):
+            context.home.remove([archive.path])
 
 
 def _build(
@@ -68,9 +76,11 @@ def _build(
 ) -> None:
     for work in (draft.work for draft in drafts if draft.work.resumed):
         context.notice(f"Resuming {work.quarter}: {work.resumed:,} filings were already read")
-    stores = [context.home, *(draft.work.archive.store for draft in drafts[:1])]
+    stores = {
+        store.root: store for store in (context.home, *(d.work.archive.store for d in drafts))
+    }
     small = sum(draft.work.weight for draft in drafts) < SMALL_WEIGHT
-    with open_pool(context, small=small, stores=stores) as pool:
+    with open_pool(context, small=small, stores=list(stores.values())) as pool:
         build = Build(context, pool, drafts, result.warnings)
         build.verify_and_extract()
         build.settle(accept_edition=options.accept_edition)
@@ -88,13 +98,12 @@ def _commit(
     now = context.settings.clock()
     now = max(now, parent.committed_at) if parent else now
     quarters = dict(parent.state.quarters) if parent else {}
-    for draft in ready:
-        changes = {}
-        if draft.changes:
-            path = f"{FILES}/{draft.work.quarter}/{fresh_name()}.json"
-            home.write(path, TypeAdapter(list[SellerChange]).dump_json(draft.changes))
-            changes[path] = now
-        quarters[draft.work.quarter] = draft.to_quarter(changes)
+
+    def finish(draft: Draft) -> Quarter:
+        record, folder = Changes(sellers=draft.changes), f"{FILES}/{draft.work.quarter}"
+        return draft.to_quarter({record.write(home, folder): now} if draft.changes else {})
+
+    quarters |= zip((d.work.quarter for d in ready), in_parallel(finish, ready), strict=True)
     home_id = parent.state.home_id if parent else fresh_name()
     lock.check()
     snapshot = history(home).commit(
@@ -123,7 +132,7 @@ def _remarks(draft: Draft) -> list[str]:
     remarks = []
     if work.resumed:
         remarks.append(f"Resumed: an earlier run had already read {work.resumed:,} filings.")
-    if work.action != "none" and not work.md5:
+    if work.action != "none" and not work.archive.md5:
         remarks.append("No checksum metadata was found, so the zips' own CRCs were the check.")
     odd = [filing for filing in draft.filings if filing.warnings and filing.id in owed]
     remarks += [f"{f.id}: {warning}" for f in odd[:WARNED_FILINGS] for warning in f.warnings[:5]]

@@ -15,10 +15,10 @@ from relay_ray.eqr.results import Validation
 from relay_ray.eqr.revisions import check_edition, name_sellers
 from relay_ray.eqr.state import FILES, Files, Manifest, Receipt
 from relay_ray.errors import Code, Problem, RelayError
-from relay_ray.storage import fresh_name
+from relay_ray.storage import in_parallel
 
 PAIRS_A_UNIT = 8
-FIRST = float("inf")
+FIRST, LAST = float("inf"), -1
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,12 @@ class Build:
         return [d for d in self.drafts if not d.problems and d.work.action != "verify"]
 
     def verify_and_extract(self) -> None:
-        self._run("extract", (step for d in self.drafts for step in self._reading_steps(d)))
+        steps = [step for draft in self.drafts for step in self._reading_steps(draft)]
+        if len(self.changing) == 1:
+            # The lightest unit: the first worker to run out of filings starts dbt meanwhile.
+            unit = Unit("dbt", units.preload, None, LAST)
+            steps.append(Step(self.changing[0], unit, lambda _: None))
+        self._run("extract", steps)
 
     def settle(self, *, accept_edition: bool) -> None:
         for draft in self.changing:
@@ -63,7 +68,7 @@ class Build:
         self._run("replace", (step for d in self.changing for step in self._replacing_steps(d)))
 
     def validate(self) -> None:
-        self._run("validate", (self._validating_step(draft) for draft in self.changing))
+        self._run("validate", in_parallel(self._validating_step, self.changing))
 
     def _reading_steps(self, draft: Draft) -> Iterable[Step]:
         work, archive = draft.work, draft.work.archive
@@ -77,24 +82,31 @@ class Build:
             name = f"{work.quarter}: {members[0].name} and {len(members) - 1} more"
             extracting = Unit(name, units.extract, spec, weight_of(members))
             yield Step(draft, extracting, draft.receipts.append, sum(m.size for m in members))
+        # With nothing to read, the guards can speak first, and a refused edition costs no rewrite.
+        if work.units:
+            yield from self._rewriting_steps(draft)
+
+    def _rewriting_steps(self, draft: Draft) -> Iterable[Step]:
+        quarter = draft.work.quarter
+        while draft.unwanted:
+            part, ids = draft.unwanted.popitem()
+            spec = units.DropSpec(self.context.home, quarter, draft.parts[part], frozenset(ids))
+            size = sum(file.bytes for file in spec.files.values())
+            unit = Unit(f"{quarter}: part {part}", units.rewrite, spec, size)
+            yield Step(draft, unit, partial(_accept_part, draft, part), size)
 
     def _replacing_steps(self, draft: Draft) -> Iterable[Step]:
         home, quarter = self.context.home, draft.work.quarter
-        for part, ids in draft.unwanted.items():
-            dropping = units.DropSpec(home, quarter, draft.parts[part], frozenset(ids))
-            size = sum(file.bytes for file in dropping.files.values())
-            unit = Unit(f"{quarter}: part {part}", units.rewrite, dropping, size)
-            yield Step(draft, unit, partial(_accept_part, draft, part))
+        yield from self._rewriting_steps(draft)
         for start in range(0, len(draft.pairs), PAIRS_A_UNIT):
             pairs = tuple(draft.pairs[start : start + PAIRS_A_UNIT])
             size = sum(side.filing.bytes for pair in pairs for side in pair if side)
             spec = units.CompareSpec(home, quarter, pairs)
-            yield Step(draft, Unit(quarter, units.compare, spec, size), draft.changes.extend)
+            yield Step(draft, Unit(quarter, units.compare, spec, size), draft.changes.extend, size)
 
     def _validating_step(self, draft: Draft) -> Step:
         home, work = self.context.home, draft.work
-        draft.manifest = f"{FILES}/{work.quarter}/{fresh_name()}.json"
-        home.write(draft.manifest, Manifest(filings=draft.filings).model_dump_json().encode())
+        draft.manifest = Manifest(filings=draft.filings).write(home, f"{FILES}/{work.quarter}")
         parts = tuple(draft.parts.values())
         spec = units.ValidateSpec(home, work.quarter, draft.manifest, parts, work.keep_raw)
         unit = Unit(work.quarter, units.validate, spec, work.archive.bytes)
@@ -121,7 +133,7 @@ class Build:
 
 def _accept_md5(draft: Draft, md5: str) -> None:
     draft.md5 = md5
-    if (listed := draft.work.md5) and md5 != listed:
+    if (listed := draft.work.archive.md5) and md5 != listed:
         draft.problems.insert(0, mismatch(draft.work.archive, "md5", md5, listed).problem)
 
 

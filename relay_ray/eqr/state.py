@@ -1,14 +1,17 @@
 """What the home records about EQR: snapshots of quarters, and the filings and files in each."""
 
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from relay_ray.eqr.results import QuarterSummary
-from relay_ray.storage import Snapshots, Store
+from relay_ray.eqr.results import QuarterSummary, SellerChange
+from relay_ray.storage import Snapshots, Store, fresh_name
+from relay_ray.storage.snapshots import parse_versioned
 
 AREA = "eqr"
+VERSION = 1
 FILES = f"{AREA}/files"
 RECEIPTS = f"{AREA}/receipts"
 DOWNLOADS = f"{AREA}/downloads"
@@ -29,14 +32,17 @@ Files = dict[str, DataFile]
 """By table name."""
 
 
-class Counts(BaseModel):
+# A rebuild holds 200,000 filings on the driver, so these two are not Pydantic's larger objects.
+@dataclass(slots=True)
+class Counts:
     """One CSV: its records by the counter's reading, and its rows by the parser's."""
 
     records: int = 0
     rows: int = 0
 
 
-class Filing(BaseModel):
+@dataclass(slots=True)
+class Filing:
     id: str
     crc: int
     bytes: int
@@ -44,11 +50,11 @@ class Filing(BaseModel):
     seller: str | None = None
     seller_name: str | None = None
     superseded_by: str | None = None
-    files: dict[str, Counts] = {}
+    files: dict[str, Counts] = field(default_factory=dict)
     """By kind of CSV."""
     clock_change_rows: int = 0
     unknown_codes: int = 0
-    warnings: list[str] = []
+    warnings: list[str] = field(default_factory=list)
     part: int | None = None
     """The number of the published files that hold its rows."""
 
@@ -65,13 +71,34 @@ class Filing(BaseModel):
         return self.status not in ("superseded", "excluded")
 
 
-class Manifest(BaseModel):
+class Document(BaseModel):
+    """A JSON file in the home."""
+
+    version: int = VERSION
+
+    @classmethod
+    def read(cls, home: Store, path: str) -> Self:
+        return parse_versioned(cls, home.read(path), VERSION, home.url(path))
+
+    def write(self, home: Store, folder: str) -> str:
+        path = f"{folder}/{fresh_name()}.json"
+        home.write(path, self.model_dump_json().encode())
+        return path
+
+
+class Changes(Document):
+    """What one edition changed."""
+
+    sellers: list[SellerChange]
+
+
+class Manifest(Document):
     """A quarter's filings, kept beside the snapshot so that `plan` and `status` stay quick."""
 
     filings: list[Filing]
 
 
-class Receipt(BaseModel):
+class Receipt(Document):
     """A finished unit. Until its quarter commits, this lets a later run skip the work."""
 
     rules: str
@@ -117,7 +144,7 @@ class Quarter(BaseModel):
         return [files[table] for files in self.parts.values() if table in files]
 
     def filings(self, home: Store) -> list[Filing]:
-        return Manifest.model_validate_json(home.read(self.manifest)).filings
+        return Manifest.read(home, self.manifest).filings
 
     def paths(self) -> set[str]:
         """Everything in the home that it refers to."""
@@ -133,4 +160,4 @@ class State(BaseModel):
 
 
 def history(home: Store) -> Snapshots[State]:
-    return Snapshots(home, AREA, State)
+    return Snapshots(home, AREA, State, VERSION)

@@ -5,7 +5,6 @@ The driver names these functions without paying for Arrow, Polars or dbt.
 
 import hashlib
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from relay_ray.compute import Worker
 from relay_ray.eqr.results import SellerChange, Validation
@@ -14,8 +13,12 @@ from relay_ray.eqr.zips import Member
 from relay_ray.storage import Store
 
 
+def filing_id(name: str) -> str:
+    return name[:-4] if name[-4:].lower() == ".zip" else name
+
+
 def unread_filing(member: Member) -> Filing:
-    return Filing(id=PurePosixPath(member.base_name).stem, crc=member.crc, bytes=member.size)
+    return Filing(id=filing_id(member.base_name), crc=member.crc, bytes=member.size)
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,12 @@ def compare(spec: CompareSpec, worker: Worker) -> list[SellerChange]:
     from relay_ray.eqr.compare import compare
 
     return compare(spec, worker)
+
+
+def preload(spec: None, worker: Worker) -> None:
+    from relay_ray.warehouse import dbt
+
+    dbt.preload()
 
 
 def validate(spec: ValidateSpec, worker: Worker) -> tuple[Files, Validation]:

@@ -24,12 +24,14 @@ def validate(spec: ValidateSpec, worker: Worker) -> tuple[Files, Validation]:
         folder = Path(name)
         part_zero = _complete(spec, worker, folder)
         urls: dict[str, list[str]] = {}
+        sizes = {}
         for files in (part_zero, *spec.parts):
             for table, file in files.items():
                 urls.setdefault(table, []).append(spec.home.url(file.path))
+                sizes[file.path] = file.bytes
         target = DuckDBTarget(folder / "quarter.duckdb", worker.duckdb_config)
         with duckdb.connect(target.path, config={**target.config}) as db:
-            spec.home.attach(db)
+            spec.home.attach(db, sizes)
             _load_sources(db, urls, spec.quarter)
             tests = run_dbt("eqr", target, folder)
             return part_zero, Validation(rules=_rules(db), tests=tests, rejects=_rejects(db))
@@ -37,7 +39,7 @@ def validate(spec: ValidateSpec, worker: Worker) -> tuple[Files, Validation]:
 
 def _complete(spec: ValidateSpec, worker: Worker, folder: Path) -> Files:
     """The filings table, and an empty file for each table that would otherwise have none."""
-    filings = Manifest.model_validate_json(spec.home.read(spec.manifest)).filings
+    filings = Manifest.read(spec.home, spec.manifest).filings
     listing = TableFile(FILINGS, folder)
     listing.write(pa.Table.from_pylist([_row(f, spec.quarter) for f in filings], listing.schema))
     tables = [*CORE, ERRORS, *(RAW.values() if spec.keep_raw else ())]

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from urllib.parse import unquote, urljoin, urlsplit
 
@@ -12,7 +13,7 @@ import httpx
 
 from relay_ray.context import Context
 from relay_ray.eqr import http
-from relay_ray.eqr.archives import Archive, choose
+from relay_ray.eqr.archives import Archive, choose, quarter_of
 from relay_ray.eqr.checksums import Checksums
 from relay_ray.eqr.state import DOWNLOADS
 from relay_ray.errors import Code, RelayError
@@ -33,8 +34,9 @@ class _Page(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         found = {name: value or "" for name, value in attrs}
         if tag == "a" and "href" in found:
-            link = urljoin(self._url, found["href"])
-            self.links[_name(link)] = link
+            with suppress(ValueError):
+                link = urljoin(self._url, found["href"].strip())
+                self.links[_name(link)] = link
         elif tag == "input" and found.get("type", "").lower() == "hidden" and "name" in found:
             self.hidden[found["name"]] = found.get("value", "")
 
@@ -72,45 +74,53 @@ def _folder_links(
     """What the folder's index page links to or, where it has none, what its metadata lists."""
     if _name(url).lower().endswith(".zip"):
         return {_name(url): url}
-    folder = url.rstrip("/") + "/"
+    parts = urlsplit(url)
+    folder = parts._replace(path=parts.path.rstrip("/") + "/").geturl()
     links = _Page(folder, http.read_page(web, folder, context.settings)).links
     if checksums and not any(name.lower().endswith(".zip") for name in links):
-        return {r.name: urljoin(folder, r.name) for r in checksums.package.resources}
+        listed = (sorted(filter(quarter_of, r.names)) for r in checksums.package.resources)
+        return {names[0]: urljoin(folder, names[0]) for names in listed if names}
     return links
 
 
-def _probe(web: httpx.Client, context: Context, quarter: str, link: str, origin: str) -> Archive:
-    """Names the download after its size and date, so that an unchanged one is already there."""
+@dataclass
+class Site:
+    context: Context
+    web: httpx.Client
+    url: str
+    links: dict[str, str] = field(default_factory=dict)
+    """By file name."""
 
-    def attempt() -> tuple[int, str, bool]:
-        with web.stream("GET", link, headers={"Range": "bytes=0-0"}) as reply:
-            return *http.version_of(reply.raise_for_status()), reply.status_code == 206
+    def archives(
+        self, wanted: Iterable[str], checksums: Checksums | None
+    ) -> tuple[dict[str, str], list[str]]:
+        """Each quarter's file name, and remarks on zips that are passed over."""
+        if self.url == "ferc":
+            self.links = _viewer_links(self.web, self.context)
+        else:
+            self.links = _folder_links(self.web, self.context, self.url, checksums)
+        return choose(self.links, wanted, http.shown(self.url))
 
-    size, date, ranged = http.persist(attempt, link, context.settings)
-    if size < 0:
-        hint = "Download the archive yourself, and give its folder in --archive."
-        raise RelayError(Code.FETCH_FAILED, "The server does not give its size.", origin, hint)
-    stamp = hashlib.sha256(f"{origin} {size} {date or fresh_name()}".encode()).hexdigest()[:16]
-    path = f"{DOWNLOADS}/{quarter}-{stamp}.zip"
-    owed = None if context.home.exists(path) else link
-    return Archive(quarter, context.home, path, size, origin, owed, date, ranged)
+    def probe(self, quarter: str, name: str) -> Archive:
+        """Names the download after its size and date, so that an unchanged one is already there."""
+        link, home = self.links[name], self.context.home
+        origin = f"{VIEWER}/{name}" if self.url == "ferc" else http.shown(link)
+
+        def attempt() -> tuple[int, str, bool]:
+            with self.web.stream("GET", link, headers={"Range": "bytes=0-0"}) as reply:
+                return *http.version_of(reply.raise_for_status()), reply.status_code == 206
+
+        size, date, ranged = http.persist(attempt, origin, self.context.settings)
+        if size <= 0:
+            hint = "Download the archive yourself, and give its folder in --archive."
+            raise RelayError(Code.FETCH_FAILED, "The server does not give its size.", origin, hint)
+        stamp = hashlib.sha256(f"{origin} {size} {date or fresh_name()}".encode()).hexdigest()[:16]
+        path = f"{DOWNLOADS}/{quarter}-{stamp}.zip"
+        owed = None if home.exists(path) else link
+        return Archive(quarter, home, path, size, origin, owed, date, ranged)
 
 
-def find_on_web(
-    context: Context, url: str, wanted: Iterable[str], checksums: Checksums | None
-) -> tuple[list[Archive], list[str]]:
-    with http.client(context.settings) as web, ThreadPoolExecutor(4) as threads:
-        ferc = url == "ferc"
-        links = _viewer_links(web, context) if ferc else _folder_links(web, context, url, checksums)
-        chosen, remarks = choose(links, wanted, url if ferc else http.shown(url))
-
-        def probe(quarter: str, name: str) -> Archive:
-            origin = f"{VIEWER}/{name}" if ferc else http.shown(links[name])
-            return _probe(web, context, quarter, links[name], origin)
-
-        return list(threads.map(probe, chosen, chosen.values())), remarks
-
-
-def read_metadata(context: Context, url: str) -> bytes | None:
+@contextmanager
+def visit(context: Context, url: str) -> Iterator[Site]:
     with http.client(context.settings) as web:
-        return http.read_page(web, url, context.settings)
+        yield Site(context, web, url)

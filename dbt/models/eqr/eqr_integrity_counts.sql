@@ -17,7 +17,9 @@ with runs as (
 ),
 
 loaded as (
-    select table_name, filing_id, sum("rows") as "rows", count_if(first_row <= reached) as repeats
+    select table_name, filing_id, sum("rows") as "rows",
+        count_if(first_row <= reached)
+        + sum(greatest("rows" - (last_row - first_row + 1), 0)) as repeats
     from (
         select *, max(last_row) over (
             partition by table_name, filing_id order by first_row
@@ -64,7 +66,7 @@ table_columns as (
 ),
 
 expected_columns as (
-    select file_name, column_name, sql_type
+    select file_name, table_name, column_name, sql_type
     from (select distinct file_name, table_name from {{ source('eqr', 'stored_columns') }})
     join {{ source('eqr', 'declared_columns') }} using (table_name)
 ),
@@ -84,10 +86,11 @@ union all
 select 'source_rows_unique', filing_id, null, repeats, "rows"
 from files
 union all
-select 'schema_as_declared', null, column_name,
-    (expected.sql_type is distinct from stored.sql_type)::int, 1
+select 'schema_as_declared', null, table_name || '.' || column_name,
+    bool_or(expected.sql_type is distinct from stored.sql_type)::int, 1
 from expected_columns as expected
-full join {{ source('eqr', 'stored_columns') }} as stored using (file_name, column_name)
+full join {{ source('eqr', 'stored_columns') }} as stored using (file_name, table_name, column_name)
+group by table_name, column_name
 union all
 select 'required_columns_filled', filing_id, table_name || '.' || column_name,
     if(filled = 0, "rows", 0), "rows"

@@ -1,5 +1,6 @@
 -- Breaks, by filing, of the rules that filers are meant to keep.
 {{ config(materialized='view') }}
+{% set keys = 'filing_id, contract_service_agreement_id, product_name, rate_units' %}
 with sellers as (
     select filing_id, seller_company_id_ferc as seller, unknown_codes,
         transactions_rows + contracts_rows as "rows",
@@ -13,7 +14,7 @@ with sellers as (
 
 contracts_scan as materialized (
     select
-        filing_id, contract_service_agreement_id, product_name, rate_units,
+        {{ keys }},
         count(*) as "rows",
         count_if(contract_termination_date < commencement_date_of_contract_term)
             as termination_before_commencement,
@@ -27,18 +28,19 @@ contracts_scan as materialized (
     group by all
 ),
 
+-- count_if is NULL where every condition is, and a rule's total must still count those rows.
 scans as (
-    select 'transactions' as subject, * exclude (shift, first_row, last_row)
+    select 'transactions' as subject, {{ keys }},
+        coalesce(columns(* exclude ({{ keys }}, shift, first_row, last_row)), 0)
     from {{ source('eqr', 'transactions_scan') }}
     union all by name
-    select 'contracts' as subject, * from contracts_scan
+    select 'contracts' as subject, {{ keys }}, coalesce(columns(* exclude ({{ keys }})), 0)
+    from contracts_scan
 ),
 
 row_rules as (
     unpivot (
-        select subject, filing_id, sum(columns(* exclude (
-            subject, filing_id, contract_service_agreement_id, product_name, rate_units
-        )))::bigint
+        select subject, filing_id, sum(columns(* exclude (subject, {{ keys }})))::bigint
         from scans
         group by all
     ) on columns(* exclude (subject, filing_id, "rows")) into name rule value failures
@@ -53,7 +55,8 @@ agreements as (
 ),
 
 contacts as (
-    select filing_id, company_id_ferc, upper(trim(filer_unique_id)) like 'FS%' as is_seller,
+    select filing_id, upper(trim(company_id_ferc)) as company_id_ferc,
+        upper(trim(filer_unique_id)) like 'FS%' as is_seller,
         transactions_reported_to_index_price_publishers as reports,
         row_number() over (
             partition by company_id_ferc, filer_unique_id order by filing_id, source_row

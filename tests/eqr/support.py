@@ -1,0 +1,180 @@
+"""Small synthetic archives, and a home to run the quarterly flow in."""
+
+import json
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from relay_ray.context import Context
+from relay_ray.eqr import flow, planning
+from relay_ray.eqr.results import QuarterlyOptions
+from relay_ray.eqr.state import history
+from relay_ray.eqr.synthetic import csv_of, list_checksum, zip_of
+from relay_ray.eqr.tables import CONTRACTS, IDENTITY, INDEX_PUB, TRANSACTIONS
+from relay_ray.errors import RelayError
+from relay_ray.settings import Settings
+
+SALES = TRANSACTIONS.name
+SALE = {
+    "customer_company_name": "Synthetic Buyer",
+    "contract_service_agreement": "SA-1",
+    "transaction_begin_date": "202401150100",
+    "transaction_end_date": "202401150200",
+    "trade_date": "20240115",
+    "time_zone": "ES",
+    "product_name": "ENERGY",
+    "rate_units": "$/MWH",
+    "transaction_quantity": 2,
+    "price": 30,
+    "total_transaction_charge": 60,
+}
+CONTRACT = {
+    "contract_unique_id": "C1",
+    "contract_service_agreement_id": "SA-1",
+    "contract_execution_date": "20200101",
+    "commencement_date_of_contract_term": "20200201",
+    "product_name": "ENERGY",
+    "rate_units": "$/MWH",
+}
+REPORTS = "transactions_reported_to_index_price_publishers"
+
+
+def cid(seller):
+    return f"C{seller:06d}"
+
+
+def name(seller, version=1):
+    return f"CSV_2024_Q1_{seller}_{version * 1000 + seller}"
+
+
+def contact(seller, **changes):
+    names = {"company_name": f"Synthetic {seller}", "company_identifier": cid(seller)}
+    return {"filer_unique_id": "FS1", **names, REPORTS: "N", **changes}
+
+
+def filing(seller, version=1, sales=({}, {}, {}), contracts=({},), contacts=None, **files):
+    """One member of an archive. A sale or contract is given as its changes to a good one."""
+    sold = [{"transaction_unique_id": f"T{i}", **SALE, **sale} for i, sale in enumerate(sales, 1)]
+    csvs = {
+        "ident": csv_of(IDENTITY, [contact(seller)] if contacts is None else contacts),
+        "contracts": csv_of(CONTRACTS, [CONTRACT | contract for contract in contracts]),
+        "transactions": csv_of(TRANSACTIONS, sold),
+        "indexPub": csv_of(INDEX_PUB, []),
+    }
+    members = {f"202403_Synthetic_{kind}.CSV": data for kind, data in (csvs | files).items()}
+    return {f"{name(seller, version)}.ZIP": zip_of(members)}
+
+
+def edition(*sellers):
+    """Each is a number, for that seller's first filing, or a filing."""
+    filings = [filing(seller) if isinstance(seller, int) else seller for seller in sellers]
+    return {member: data for one in filings for member, data in one.items()}
+
+
+FIRST_EDITION = edition(1, 2, 3, 4, 5, 6)
+
+
+@dataclass
+class Desk:
+    """A folder of archives beside a home. Units hold two small filings each."""
+
+    root: Path
+    settings: dict = field(default_factory=dict)
+    progress: list = field(default_factory=list)
+
+    @property
+    def archives(self):
+        return self.root / "archives"
+
+    @property
+    def home(self):
+        return self.root / "home"
+
+    @property
+    def published(self):
+        return self.home / "published" / "ferceqr"
+
+    @property
+    def context(self):
+        settings = {"home": str(self.home), "executor": "inline", "request_spacing": 0}
+        return Context(Settings(**settings | self.settings), self.progress.append)
+
+    def copy(self, root):
+        shutil.copytree(self.root, root)
+        return Desk(root)
+
+    def receive(self, members, quarter="2024q1", listed=True):
+        self.archives.mkdir(parents=True, exist_ok=True)
+        archive = self.archives / f"ferceqr-{quarter}.zip"
+        archive.write_bytes(zip_of(members, 0))
+        if listed:
+            list_checksum(archive)
+        else:
+            (self.archives / "datapackage.json").unlink(missing_ok=True)
+        return archive
+
+    def call(self, operation, *arguments, **options):
+        options = QuarterlyOptions(**{"archive": str(self.archives), **options})
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(planning, "LIGHTEST_UNIT", 50_000)
+            return operation(self.context, *arguments, options)
+
+    def plan(self, **options):
+        return self.call(flow.plan, **options)
+
+    def run(self, members=None, **options):
+        if members is not None:
+            self.receive(members)
+        return self.call(flow.run, **options)
+
+    def build(self, members=None, **options):
+        result = self.run(members, **options)
+        assert result.errors == []
+        return result
+
+    def refusal(self, operation=flow.run, **options):
+        """The problem that stops a run before it starts."""
+        with pytest.raises(RelayError) as raised:
+            self.call(operation, **options)
+        return raised.value.problem
+
+    def snapshot(self):
+        return history(self.context.home).latest()
+
+    def select(self, columns, table=SALES):
+        """Reads the published tree as an outsider would."""
+        query = f"SELECT {columns} FROM read_parquet(?) ORDER BY ALL"
+        with duckdb.connect() as db:
+            rows = db.sql(query, params=[f"{self.published}/{table}/*.parquet"]).to_arrow_table()
+        return list(zip(*rows.to_pydict().values(), strict=True))
+
+    def filings_with_sales(self):
+        return {filing_id for (filing_id,) in self.select("DISTINCT filing_id")}
+
+    def tables(self):
+        folders = {path.parent.name for path in self.published.glob("*/*.parquet")}
+        return {table: self.select("*", table) for table in folders}
+
+    def descriptor(self):
+        return json.loads((self.published / "datapackage.json").read_text())
+
+    def query(self, sql, as_of=None):
+        """Reads the home, as `relay query` does."""
+        with duckdb.connect() as db:
+            for view in flow.views(self.context.home, as_of):
+                db.execute(f"CREATE VIEW {view.name} AS {view.sql}")
+            return db.sql(sql).fetchall()
+
+
+def identities(folder):
+    """Changes for every file that is written again."""
+    files = {str(p.relative_to(folder)): p.stat() for p in folder.rglob("*") if p.is_file()}
+    return {path: (stat.st_ino, stat.st_mtime_ns) for path, stat in files.items()}
+
+
+def only_error(result):
+    [problem] = result.errors
+    return problem

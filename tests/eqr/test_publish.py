@@ -1,0 +1,213 @@
+"""The published tree, its descriptor, and gc."""
+
+import hashlib
+import json
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import frictionless
+import pytest
+
+from relay_ray.eqr import flow, publish
+from relay_ray.eqr.tables import CORE, ERRORS, FILINGS
+from relay_ray.errors import Code, RelayError
+from relay_ray.storage import Store, hold_lock
+from tests.eqr.support import FIRST_EDITION, SALES, edition, filing, identities, name, only_error
+
+REFILED = edition(filing(1, 2), 2, 3, filing(4, 2), 5, 6)
+
+
+def assert_described(desk):
+    listed = {r["path"]: (r["bytes"], r["hash"]) for r in desk.descriptor()["resources"]}
+    files = {
+        f"{p.parent.name}/{p.name}": p.read_bytes() for p in desk.published.glob("*/*.parquet")
+    }
+    assert listed == {
+        path: (len(data), f"sha256:{hashlib.sha256(data).hexdigest()}")
+        for path, data in files.items()
+    }
+
+
+def test_the_descriptor_is_a_valid_data_package(first_build):
+    desk, _ = first_build
+    package = frictionless.Package(str(desk.published / "datapackage.json"))
+    report = frictionless.Package.validate_descriptor(desk.descriptor(), basepath=package.basepath)
+    assert report.flatten(["type", "note"]) == []
+    assert all(field.description for r in package.resources for field in r.schema.fields)
+    for resource in package.resources:
+        columns = desk.query(f"DESCRIBE FROM '{desk.published / resource.path}'")
+        assert resource.schema.field_names == [column[0] for column in columns]
+    archive = (desk.archives / "ferceqr-2024q1.zip").read_bytes()
+    [source] = desk.descriptor()["sources"]
+    assert (source["bytes"], source["md5"]) == (len(archive), hashlib.md5(archive).hexdigest())
+    assert_described(desk)
+
+
+def test_every_table_has_a_file_and_each_is_a_hard_link(first_build):
+    desk, _ = first_build
+    tables = desk.tables()
+    assert tables.keys() == {table.name for table in (*CORE, FILINGS, ERRORS)}
+    assert tables[ERRORS.name] == []
+    assert {path.stat().st_nlink for path in desk.published.glob("*/2024q1*.parquet")} == {2}
+
+
+def test_a_quarter_of_many_filings_is_published_as_few_files(desk):
+    desk.receive(edition(*range(1, 301)))
+    options = flow.QuarterlyOptions(archive=str(desk.archives))
+    assert flow.run(desk.context, options).published.added == 6
+
+
+def watch_changes(monkeypatch, after):
+    """Calls `after` following each single change to a store."""
+    guard, copy, remove = threading.RLock(), Store.copy, Store.remove
+
+    def copy_one(*arguments):
+        with guard:
+            copy(*arguments)
+            after()
+
+    def remove_each(store, paths):
+        for path in paths:
+            remove(store, [path])
+            after()
+
+    monkeypatch.setattr(Store, "copy", copy_one)
+    monkeypatch.setattr(Store, "remove", remove_each)
+
+
+def test_a_reader_never_counts_a_row_twice(built, monkeypatch):
+    seen = set()
+
+    def read():
+        has_files = any(built.published.glob(f"{SALES}/*.parquet"))
+        sold = built.select("seller_company_id_ferc, source_row") if has_files else []
+        assert len(sold) == len(set(sold))
+        seen.add((len(sold), any(built.published.glob(f"{ERRORS.name}/*.parquet"))))
+
+    watch_changes(monkeypatch, read)
+    monkeypatch.setattr(publish, "BATCH", 4)
+    built.build(REFILED | filing(1, 2, [{}, {}, {"price": "words"}]))
+    assert seen == {(12, True), (15, True), (18, True)}
+    assert built.call(flow.reprocess).published.removed
+    assert_described(built)
+
+
+def test_a_publish_that_stops_anywhere_is_finished_by_the_next_run(built, tmp_path):
+    elsewhere = built.build(REFILED, publish_to=str(tmp_path / "elsewhere")).published
+    assert built.plan().publish_owed
+    for allowed in range(elsewhere.added):
+        desk, changes = built.copy(tmp_path / f"stopped-{allowed}"), iter(range(allowed))
+
+        def fail_at_last(changes=changes):
+            if next(changes, None) is None:
+                raise OSError("synthetic fault")
+
+        with pytest.MonkeyPatch.context() as patch:
+            watch_changes(patch, fail_at_last)
+            result = desk.run()
+        if result.ok:
+            break
+        assert only_error(result).code == Code.PUBLISH_FAILED
+        if desk.descriptor()["relay"]["snapshot"] == 2:
+            assert_described(desk)
+        assert desk.build().quarters[0].outcome == "unchanged"
+        assert_described(desk)
+        assert not desk.plan().publish_owed
+        assert not list(desk.published.rglob(".*"))
+    assert allowed > 5
+    assert name(4, 2) in desk.filings_with_sales()
+
+
+def test_a_run_with_no_units_repairs_the_tree(built):
+    first, second, _ = sorted((built.published / SALES).iterdir())
+    first.unlink()
+    second.write_bytes(b"cut")
+    shutil.copy(second, second.with_name("2024q1-0099.parquet"))
+    (built.published / "schemas" / f"{SALES}.json").write_text("{}")
+    published = built.build().published
+    assert (published.added, published.replaced, published.removed) == (1, 1, 1)
+    assert_described(built)
+
+    shutil.rmtree(built.published)
+    assert built.plan().publish_owed
+    built.build()
+    assert_described(built)
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["notes.txt", "datapackage.json", f"{SALES}/2024q1.parquet", f"{SALES}/2024q1-1.parquet"],
+)
+def test_a_destination_that_holds_anything_else_is_refused_before_any_work(desk, path):
+    desk.receive(FIRST_EDITION)
+    Store(desk.published).write(path, b"{}")
+    before = identities(desk.published)
+    for operation in (flow.plan, flow.run):
+        problem = desk.refusal(operation)
+        assert (problem.code, problem.input) == (Code.PUBLISH_FAILED, str(desk.published))
+    assert identities(desk.published) == before
+    assert not (desk.home / "eqr").exists()
+
+
+def test_other_unfit_destinations_are_refused(desk, built):
+    archive = desk.receive(FIRST_EDITION)
+    assert "not published from this home" in desk.refusal(publish_to=str(built.published)).message
+    assert "not a folder" in desk.refusal(publish_to=str(archive)).message
+    assert "home's own files" in desk.refusal(publish_to=str(desk.home / "eqr/out")).message
+    (built.published / ".DS_Store").touch()
+    built.build()
+    (built.published / "notes.txt").touch()
+    assert "notes.txt" in built.refusal().message
+
+
+@pytest.mark.parametrize("stored", ["descriptor", "snapshot", "manifest"])
+def test_a_newer_format_is_refused_by_name(built, stored):
+    path = {
+        "descriptor": built.published / "datapackage.json",
+        "snapshot": built.home / "eqr/snapshots/00000001.json",
+        "manifest": built.home / built.snapshot().state.quarters["2024q1"].manifest,
+    }[stored]
+    document = json.loads(path.read_text())
+    document.get("relay", document)["version"] = 99
+    path.write_text(json.dumps(document))
+    try:
+        problem = only_error(built.run(REFILED))
+    except RelayError as error:
+        problem = error.problem
+    assert (problem.input, problem.hint) == (str(path), "Upgrade relay-ray.")
+
+
+def test_gc_removes_history_only_when_told_how_much_to_keep(built):
+    may, july = (datetime(2024, month, 15, tzinfo=UTC) for month in (5, 7))
+    built.settings["now"] = "2024-06-01T00:00Z"
+    built.build(REFILED)
+    context, count = built.context, f"SELECT count(*), sum(price) FROM {SALES}"
+    context.home.write("eqr/files/2024q1/orphan/a.parquet", b"12345")
+    before = identities(built.home / "eqr")
+    [garbage] = flow.gc(context, None, dry_run=True)
+    assert (garbage.files, garbage.bytes, garbage.snapshots) == (1, 5, 0)
+    assert identities(built.home / "eqr") == before
+
+    assert flow.gc(context, may, dry_run=False) == [garbage]
+    assert built.query(count, as_of=may) == [(18, 540)]
+    [garbage] = flow.gc(context, july, dry_run=False)
+    assert (garbage.snapshots, garbage.files > 0) == (1, True)
+    with pytest.raises(RelayError, match="past_retention"):
+        built.query(count, as_of=may)
+    assert built.query(count) == [(18, 540)]
+    assert flow.changes(context).total == 2
+    assert_described(built)
+
+
+def test_gc_waits_for_a_running_build(built):
+    context, waiting = built.context, threading.Event()
+    context.report = lambda _: waiting.set()
+    with ThreadPoolExecutor(1) as thread:
+        with hold_lock(context.home, "eqr", print):
+            context.home.write("eqr/files/2024q1/unfinished/a.parquet", b"")
+            swept = thread.submit(flow.gc, context, None, False)
+            assert waiting.wait(60)
+            assert context.home.exists("eqr/files/2024q1/unfinished/a.parquet")
+        assert swept.result()[0].files == 1
