@@ -98,8 +98,9 @@ def showing_progress() -> Iterator[Callable[[Progress], None]]:
         if not progress.total:
             console.out(printable(progress.stage), highlight=False)
             return
-        meter.update(progress)
-        if not console.is_terminal and meter.ended_notably:
+        was_active = meter.active
+        is_news = meter.update(progress) or was_active
+        if is_news and meter.ended_notably and not console.is_terminal:
             console.out(meter.line(), highlight=False)
 
     live = Live(console=console, get_renderable=meter.bar, transient=True, redirect_stdout=False)

@@ -56,7 +56,8 @@ def stages(runs: Sequence[RunSummary]) -> Chart:
 
 def volumes(quarters: Mapping[str, QuarterSummary]) -> Chart:
     rows = (("transactions", name, q.rows[TRANSACTIONS.name]) for name, q in quarters.items())
-    return Chart("Rows by quarter", "Transactions", traces(rows, type="bar"), _by_quarter(quarters))
+    layout = _by_quarter(quarters) | {"showlegend": False}
+    return Chart("Rows by quarter", "Transactions", traces(rows, type="bar"), layout)
 
 
 def rejects(quarters: Mapping[str, QuarterSummary]) -> Chart:
@@ -74,4 +75,5 @@ def _by_quarter(quarters: Mapping[str, QuarterSummary]) -> dict[str, Any]:
     """A few quarters get bars of the usual width, not one that fills the chart."""
     span = [-0.5, max(len(quarters), 6) - 0.5]
     axis = {"type": "category", "categoryarray": list(quarters), "range": span, "nticks": 8}
-    return {"xaxis": axis, "showlegend": True}
+    # Counts have no halves: an axis that reaches at least 5 gets whole ticks.
+    return {"xaxis": axis, "yaxis": {"autorangeoptions": {"include": [0, 5]}}}

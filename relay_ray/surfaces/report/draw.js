@@ -7,7 +7,7 @@ const template = {
       "#edc23a", "#57534e", "#7fb843", "#a3acb9", "#a5452c", "#14365c",
     ],
     margin: { l: 10, r: 14, t: 6, b: 10 },
-    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
+    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal", font: { size: 11 } },
     hovermode: "x unified",
     hoverlabel: { namelength: -1 },
     barmode: "stack",

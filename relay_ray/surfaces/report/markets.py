@@ -12,7 +12,7 @@ HUBS = """
     WITH recent AS (
         FROM mart_dart_spread WHERE day > (SELECT max(day) - 7 FROM mart_dart_spread)
     ), named AS (
-        SELECT *, upper(source) || ' ' || regexp_replace(hub, '^TH_|^HB_|_GEN-.*', '', 'g') AS name
+        SELECT *, regexp_replace(hub, '^TH_|_GEN-.*', '', 'g') AS name
         FROM recent SEMI JOIN (
             SELECT source, hub FROM recent GROUP BY source, hub
             QUALIFY 3 >= row_number() OVER (PARTITION BY source
@@ -41,7 +41,7 @@ def _traces(context: Context, sql: str, **style: Any) -> list[Trace]:
 
 def day_ahead(context: Context) -> Chart:
     sql = f"{HUBS} SELECT name, ts, day_ahead_price FROM named ORDER BY ALL"
-    note = "$/MWh by UTC hour, over the last week held"
+    note = "$/MWh at CAISO and ERCOT hubs, by UTC hour, over the last week held"
     return Chart("Day-ahead prices", note, _traces(context, sql, **LINE), DOLLARS)
 
 

@@ -1,0 +1,1 @@
+from tests.operations.homes import demo, odd, relay  # noqa: F401

@@ -1,0 +1,96 @@
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from relay_ray import Relay, RelayError
+from relay_ray.context import Context
+from relay_ray.operations.runs import recorded
+from relay_ray.results import Result
+from relay_ray.settings import Settings
+
+
+def record(work=Result, subject="hourly", **settings):
+    return recorded(Context(Settings(**settings)), "run", subject, work)
+
+
+def raising(error):
+    def work():
+        raise error
+
+    return work
+
+
+def test_a_stored_run_is_the_result_that_was_returned():
+    run = record(lambda: Result(warnings=["careful"]), run_id="nightly.1")
+    assert Relay().runs("nightly.1") == run
+    assert (run.ok, run.warnings, run.command) == (True, ["careful"], "run hourly")
+
+
+def test_runs_are_listed_newest_first_whatever_their_ids():
+    for name in "bca":
+        record(run_id=name)
+    listed = Relay().runs(limit=2)
+    assert ([run.run_id for run in listed.runs], listed.total) == (["a", "c"], 3)
+
+
+def test_an_id_is_never_reused():
+    record(run_id="a")
+    with pytest.raises(RelayError, match="has a run with this id"):
+        record(run_id="a")
+
+
+def test_a_run_under_way_is_already_stored_as_unfinished():
+    seen = []
+    record(lambda: seen.extend(Relay().runs().runs) or Result())
+    assert [(run.seconds, run.errors[0].code) for run in seen] == [(None, "interrupted")]
+
+
+def test_a_bug_is_stored_with_its_traceback():
+    (error,) = Relay().runs(record(raising(KeyError("x"))).run_id).errors
+    assert error.code == "internal_error"
+    assert "raise error" in error.traceback
+
+
+def test_an_interrupt_is_stored_and_passed_on():
+    with pytest.raises(KeyboardInterrupt):
+        record(raising(KeyboardInterrupt()))
+    (run,) = Relay().runs().runs
+    assert run.errors[0].code == "interrupted"
+    assert run.seconds is not None
+
+
+def test_status_shows_the_last_run_of_each_source():
+    record(run_id="all")
+    record(raising(OSError()), "ercot", run_id="one")
+    last = {
+        d.source: d.last_run and (d.last_run.run_id, d.last_run.ok)
+        for d in Relay().status().datasets
+    }
+    assert last == {
+        "ferceqr": None,
+        "caiso": ("all", True),
+        "ercot": ("one", False),
+        "eia930": ("all", True),
+    }
+
+
+def test_gc_removes_old_runs_only_when_told_and_keeps_the_last_of_each_flow():
+    for name, subject in (("a", "quarterly"), ("b", "hourly"), ("c", "hourly")):
+        record(subject=subject, run_id=name)
+    relay = Relay(now=datetime(9000, 1, 1, tzinfo=UTC))
+    relay.gc()
+    relay.gc(keep_days=1, dry_run=True)
+    assert relay.runs().total == 3
+    relay.gc(keep_days=1)
+    assert [run.run_id for run in relay.runs().runs] == ["c", "a"]
+
+
+def test_a_run_in_a_newer_format_is_refused_by_name():
+    record()
+    (path,) = Path("data/runs").iterdir()
+    path.write_text(json.dumps({"version": 99}))
+    with pytest.raises(RelayError, match="format 99") as caught:
+        Relay().runs()
+    assert path.name in caught.value.problem.input
