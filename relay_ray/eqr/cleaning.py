@@ -16,7 +16,7 @@ from relay_ray.eqr.parquet import ARROW_TYPES
 
 Rows = NDArray[np.int64]
 NO_ROWS: Rows = np.empty(0, np.int64)
-FEW_VALUES = 64
+FEW_VALUES = 128
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,8 @@ def clean(db: DuckDBPyConnection, column: pl.Series, kind: Kind) -> tuple[Coded,
 def as_is(column: pl.Series, kind: Kind) -> pa.Array | None:
     """The column itself, where cleaning has nothing to add to what the parser did."""
     if kind is SERIAL:
-        return column.replace("", None).to_arrow().cast(pa.string())
+        filled = column.replace("", None) if (column == "").any() else column
+        return filled.to_arrow(compat_level=pl.CompatLevel.newest())
     return column.to_arrow() if column.dtype == pl.Float64 else None
 
 
@@ -79,7 +80,7 @@ def _apply(
 ) -> tuple[pa.Array, NDArray[np.bool_]]:
     query = f"""
         SELECT {kind.rule} AS typed, typed IS NULL AND text IS NOT NULL AS failed
-        FROM (SELECT nullif(trim(value, ' \t\u00a0'), '') AS text FROM filed)"""
+        FROM (SELECT nullif(trim(replace(value, '\t', ' ')), '') AS text FROM filed)"""
     db.register("filed", pa.table({"value": values}))
     result = db.sql(query).to_arrow_table()
     typed = result["typed"].combine_chunks().cast(ARROW_TYPES[kind.sql_type])

@@ -48,8 +48,10 @@ class _Pass:
     def run(self) -> Receipt | None:
         spec, known = self.spec, len(self.damaged)
         filings = [unread_filing(member) for member in spec.members]
-        for member, filing in zip(spec.members, filings, strict=True):
-            with open_filing(spec.store, spec.path, member, filing, self.folder) as opened:
+        streams = spec.store.streams(spec.path, [(m.start, m.end) for m in spec.members])
+        archive = spec.store.url(spec.path)
+        for pieces, member, filing in zip(streams, spec.members, filings, strict=True):
+            with open_filing(pieces, archive, member, filing, self.folder) as opened:
                 for table in CORE:
                     if table.file in opened.csvs:
                         self._load(opened, table, opened.csvs[table.file])

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +16,6 @@ from relay_ray.eqr.state import Filing
 from relay_ray.eqr.tables import IDENTITY, Table
 from relay_ray.eqr.zips import Damage, Member, inflate, read_directory, read_range, walk_headers
 from relay_ray.errors import Code, RelayError
-from relay_ray.storage import Store
 
 CSV_NAME = re.compile(r"(?:^|[_ -])(ident|contracts|transactions|indexpub)\.csv$", re.IGNORECASE)
 IN_MEMORY_BYTES = 2**25
@@ -36,18 +35,18 @@ class FilingZip:
 
 @contextmanager
 def open_filing(
-    store: Store, archive: str, member: Member, filing: Filing, scratch: Path
+    pieces: Iterable[bytes], archive: str, member: Member, filing: Filing, scratch: Path
 ) -> Iterator[FilingZip]:
-    """Fetches only this filing's bytes. Its condition, seller and warnings go into `filing`."""
+    """`pieces` are its bytes in the archive. Its condition, seller and warnings go to `filing`."""
     limits.enforce(member.size, limits.FILING_ZIP_BYTES, "bytes in a filing's zip", filing.id)
     with SpooledTemporaryFile(IN_MEMORY_BYTES, dir=str(scratch)) as stream:
         try:
-            for block in inflate(store.stream(archive, member.start, member.end), member):
+            for block in inflate(pieces, member):
                 stream.write(block)
         except Damage as damage:
             message = f"The archive's copy of {member.name} cannot be read: {damage}."
             hint = f"Fetch the archive again. {limits.SKIP_HINT}"
-            raise RelayError(Code.CHECKSUM_MISMATCH, message, store.url(archive), hint) from None
+            raise RelayError(Code.CHECKSUM_MISMATCH, message, archive, hint) from None
         opened = FilingZip(filing, stream, _by_kind(_members(stream, filing), filing))
         _read_seller(opened)
         yield opened

@@ -39,10 +39,12 @@ def declared_schema(table: Table) -> pa.Schema:
 
 
 def working_schema(table: Table) -> pa.Schema:
-    """What the writer is given: all text that repeats is a dictionary."""
+    """What the writer is given: text that repeats is a dictionary, and the rest is not copied."""
     return pa.schema(
-        field.with_type(DICTIONARY) if field.type == pa.string() and c.kind is not SERIAL else field
-        for field, c in zip(declared_schema(table), table.columns, strict=True)
+        field.with_type(pa.string_view() if column.kind is SERIAL else DICTIONARY)
+        if field.type == pa.string()
+        else field
+        for field, column in zip(declared_schema(table), table.columns, strict=True)
     )
 
 

@@ -172,5 +172,5 @@ def _decompress(pieces: Iterable[bytes]) -> Iterator[bytes]:
             while not inflater.eof and (block := inflater.decompress(piece, BLOCK)):
                 piece = b""
                 yield block
-    except isal_zlib.error:
+    except isal_zlib.error:  # type: ignore[misc]  # its stub declares an instance
         raise Damage("its compressed data is damaged") from None
