@@ -1,17 +1,22 @@
-"""How many units a second the driver can hand out: `python -m benchmarks.dispatch`."""
+"""How many units a second the driver can hand out."""
 
 import threading
 import time
-from concurrent.futures import Future
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+from benchmarks.figures import Figure, seconds
 from relay_ray.compute import Unit, Worker, open_pool
 from relay_ray.compute.dispatcher import LINGER_SECONDS, Dispatcher, Replies
 from relay_ray.compute.fleet import Fleet
 from relay_ray.compute.units import Attempt
 from relay_ray.context import Context
 from relay_ray.settings import Settings
+
+PEERS: tuple[str, ...] = ()
 
 
 def nothing(spec: int, worker: Worker) -> int:
@@ -60,27 +65,35 @@ def simulated_rate(actors: int, count: int) -> float:
     return count / (time.perf_counter() - start)
 
 
-def measure(units: int = 5000) -> dict[str, float]:
-    """Empty units on real local actors, then on 16 and 1,024 simulated ones."""
+def ask_and_release(actors: int) -> None:
+    """They want more memory than any node has, so they stay pending, as before a scale-up."""
+    fleet = Fleet(Settings(), [])
+    asked = [fleet.start(10**15) for _ in range(actors)]
+    for handle, _ in asked:
+        fleet.kill(handle)
+    wait([started for _, started in asked])
+
+
+def measure(work: Path, full: bool) -> Iterator[Figure]:
+    """Empty units on real local actors, then on as many simulated ones as a cluster would have."""
+    count = 10_000 if full else 2_000
     start = time.perf_counter()
     with open_pool(Context(Settings(executor="ray")), small=False, stores=[]) as pool:
-        next(pool.run(empty_units(1)))
+        list(pool.run(empty_units(1)))
         started = time.perf_counter()
-        list(pool.run(empty_units(units // 5)))
-        warm = time.perf_counter()
-        finished = sum(1 for _ in pool.run(empty_units(units)))
-        ended, actors = time.perf_counter(), pool.size
-    return {
-        "ray_start_to_first_result_seconds": started - start,
-        "ray_stop_seconds": time.perf_counter() - ended,
-        "ray_actors": actors,
-        "ray_units_per_second": finished / (ended - warm),
-        "simulated_16_actors_units_per_second": simulated_rate(16, units),
-        "simulated_1024_actors_units_per_second": simulated_rate(1024, units),
-        "simulated_1024_actors_10x_units_per_second": simulated_rate(1024, 10 * units),
-    }
-
-
-if __name__ == "__main__":
-    for name, figure in measure().items():
-        print(f"{name:45} {figure:10.2f}")
+        list(pool.run(empty_units(count // 5)))
+        warm, cpu = time.perf_counter(), time.process_time()
+        values = [outcome.value for outcome in pool.run(empty_units(count))]
+        wall, cpu, actors = time.perf_counter() - warm, time.process_time() - cpu, pool.size
+        asking = seconds(lambda: ask_and_release(1024))
+    if set(values) != set(range(count)) or len(values) != count:
+        raise AssertionError("a unit was lost or answered twice")
+    yield Figure("Local Ray, from its start to a first result", started - start, "s")
+    detail = (
+        f"{count:,} empty units, {actors} actors, {1000 * cpu / count:.2f} ms of driver CPU each"
+    )
+    yield Figure("Dispatch to Ray actors", count / wall, "units/s", detail)
+    yield Figure("Asking for 1,024 actors and releasing them", asking, "s")
+    for actors in (16, 1024):
+        rate = simulated_rate(actors, count)
+        yield Figure(f"The queue alone, on {actors:,} simulated actors", rate, "units/s")
