@@ -39,7 +39,9 @@ FORWARDED = {
 
 def runtime_env(settings: Settings, run_id: str) -> dict[str, Any]:
     env: dict[str, Any] = yaml.safe_load((CHECKOUT / "jobs/runtime_env.yaml").read_text())
-    given = settings.model_dump(mode="json", include=FORWARDED, exclude_unset=True)
+    given = settings.model_dump(
+        mode="json", include=FORWARDED, exclude_unset=True, exclude_none=True
+    )
     for name, value in {**given, "run_id": run_id}.items():
         env["env_vars"][f"RELAY_{name.upper()}"] = str(value)
     return {**env, "working_dir": str(CHECKOUT)}

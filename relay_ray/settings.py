@@ -31,6 +31,17 @@ def _split(value: object) -> object:
     return [name.strip() for name in value.split(",") if name.strip()]
 
 
+def _payer(value: str | None) -> str | None:
+    """Someone who writes `false` must not be charged."""
+    return None if str(value).lower() in ("false", "no", "off", "0", "none") else value
+
+
+def _enough_memory(size: ByteSize) -> ByteSize:
+    if size < 10**8:
+        raise ValueError("give at least 100MB, with its unit, as in 4GB")
+    return size
+
+
 UtcTime = Annotated[datetime, AfterValidator(as_utc)]
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split), Field(min_length=1)]
 
@@ -39,6 +50,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="RELAY_",
         env_file=".env",
+        env_file_encoding="utf-8-sig",
         env_ignore_empty=True,
         extra="ignore",
         frozen=True,
@@ -50,11 +62,11 @@ class Settings(BaseSettings):
     run_id: str | None = Field(None, pattern=r"^\w[\w.-]{0,99}$")
     """Chosen by whoever submits a job, so that its stored result can be found again."""
     allow_downloads: bool = False
-    requester_pays: str | None = None
-    """The Google Cloud project that pays for requests. On S3, any value accepts the charges."""
+    requester_pays: Annotated[str | None, AfterValidator(_payer)] = None
+    """The Google Cloud project that pays for requests. On S3, `true` accepts the charges."""
 
     workers: PositiveInt | None = None
-    worker_memory: ByteSize = ByteSize(2 * 10**9)
+    worker_memory: Annotated[ByteSize, AfterValidator(_enough_memory)] = ByteSize(2 * 10**9)
     executor: Literal["auto", "ray", "inline"] = "auto"
     scratch: Path | None = None
     capacity_timeout: PositiveFloat = 900
@@ -85,6 +97,9 @@ def load_settings(**flags: Any) -> Settings:
     """Settings with the given flags on top. A flag that is None was not given."""
     try:
         return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except UnicodeDecodeError:
+        message = "It is not UTF-8 text."
+        raise RelayError(Code.CONFIG_INVALID, message, ".env", "Save it as UTF-8.") from None
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0])
