@@ -15,5 +15,7 @@ RUN pip install --no-cache-dir --constraint /opt/relay-ray/constraints.txt \
 USER 1000
 WORKDIR /home/relay
 ENV HOME=/home/relay RELAY_HOME=/data RAY_USAGE_STATS_ENABLED=0
+# Workers keep freed memory for their next batch.
+ENV MALLOC_TRIM_THRESHOLD_=500000000 MALLOC_MMAP_THRESHOLD_=33554432
 ENTRYPOINT ["relay"]
 CMD ["--help"]

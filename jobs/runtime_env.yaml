@@ -12,3 +12,6 @@ excludes:
   - __pycache__
 env_vars:
   PYTHONUNBUFFERED: "1"
+  # Workers keep freed memory for their next batch.
+  MALLOC_TRIM_THRESHOLD_: "500000000"
+  MALLOC_MMAP_THRESHOLD_: "33554432"

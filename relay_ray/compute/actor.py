@@ -17,10 +17,17 @@ from relay_ray.compute.worker import Worker
 from relay_ray.errors import Code, RelayError
 from relay_ray.storage import Store, fresh_name
 
-THREAD_LIMITS = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"), "1"
-)
-"""An actor reserves one CPU. Arrow follows OMP_NUM_THREADS."""
+THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
+ENVIRONMENT = {
+    # An actor reserves one CPU. Arrow follows OMP_NUM_THREADS.
+    **dict.fromkeys(THREADS, "1"),
+    # Polars, Arrow and glibc keep freed memory for the next batch, which saves its page faults.
+    "_RJEM_MALLOC_CONF": "dirty_decay_ms:10000,muzzy_decay_ms:0",
+    "MIMALLOC_PURGE_DELAY": "10000",
+    # glibc reads these as a process starts, so on a cluster the job or the image sets them.
+    "MALLOC_TRIM_THRESHOLD_": "500000000",
+    "MALLOC_MMAP_THRESHOLD_": "33554432",
+}
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ def look_for(witnesses: Sequence[Witness]) -> None:
 class Actor:
     def start(self, memory: int, scratch: Path | None, witnesses: Sequence[Witness]) -> str:
         """Returns the node's id. This is not `__init__`, whose errors Ray turns into text."""
-        os.environ.update(THREAD_LIMITS)
+        os.environ.update(ENVIRONMENT)
         if arrow := sys.modules.get("pyarrow"):
             arrow.set_cpu_count(1)
         look_for(witnesses)

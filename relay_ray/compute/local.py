@@ -21,7 +21,7 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 from ray._raylet import AuthenticationTokenLoader, persist_port
 
-from relay_ray.compute.actor import THREAD_LIMITS
+from relay_ray.compute.actor import ENVIRONMENT
 from relay_ray.settings import Settings
 
 DRIVER_MEMORY = 10**9
@@ -95,7 +95,7 @@ def _parameters(settings: Settings) -> RayParams:
         include_log_monitor=False,
         include_dashboard=False,
         env_vars={
-            **THREAD_LIMITS,
+            **ENVIRONMENT,
             "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
             ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
         },
