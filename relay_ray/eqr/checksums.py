@@ -1,5 +1,6 @@
 """The Frictionless metadata that lists each archive's size and md5."""
 
+import json
 import re
 from dataclasses import dataclass
 
@@ -38,8 +39,9 @@ class Checksums:
 
     @classmethod
     def parse(cls, url: str, data: bytes) -> "Checksums":
+        text = data.decode(json.detect_encoding(data), "replace")
         try:
-            return cls(url, Package.model_validate_json(data.decode("utf-8-sig", "replace")))
+            return cls(url, Package.model_validate_json(text))
         except ValidationError as error:
             message = f"This is not a Frictionless data package: {error.errors()[0]['msg']}."
             raise RelayError(Code.CONFIG_INVALID, message, url, HINT) from None

@@ -58,6 +58,7 @@ def drop_filings(spec: DropSpec, worker: Worker) -> Files:
                     continue
                 for group, mask in enumerate(masks):
                     if pc.any(mask).as_py():
-                        file.write(old.read_row_group(group).filter(mask))
+                        rows = old.read_row_group(group)
+                        file.write(rows if pc.all(mask).as_py() else rows.filter(mask))
             rewritten.append(file)
         return spec.files | store_files(rewritten, spec.home, spec.quarter, worker)

@@ -9,11 +9,12 @@ from pydantic import ValidationError
 from relay_ray.eqr.archives import Archive, Directory, read_filings
 from relay_ray.eqr.download import missing_ranges
 from relay_ray.eqr.results import Action, QuarterlyOptions, QuarterPlan
-from relay_ray.eqr.state import RECEIPTS, VERSION, Filing, Quarter, Receipt
+from relay_ray.eqr.state import RECEIPTS, Filing, Quarter, Receipt
 from relay_ray.eqr.tables import RULES
 from relay_ray.eqr.units import filing_id, unread_filing
 from relay_ray.eqr.zips import Member
 from relay_ray.storage import Store, in_parallel
+from relay_ray.version import VERSION
 
 # Weights are zipped bytes. Opening a filing costs about as much as reading this many.
 FILING_WEIGHT = 20_000
@@ -164,7 +165,7 @@ def read_receipts(home: Store, quarter: str = "") -> dict[str, Receipt]:
             receipt = Receipt.model_validate_json(home.read(path))
         except (ValidationError, FileNotFoundError):
             return None
-        return receipt if (receipt.version, receipt.rules) == (VERSION, RULES) else None
+        return receipt if (receipt.release, receipt.rules) == (VERSION, RULES) else None
 
     paths = [entry.path for entry in home.files(f"{RECEIPTS}/{quarter}")]
     found = zip(paths, in_parallel(read, paths), strict=True)

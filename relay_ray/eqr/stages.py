@@ -18,7 +18,9 @@ from relay_ray.errors import Code, Problem, RelayError
 from relay_ray.storage import in_parallel
 
 PAIRS_A_UNIT = 8
-FIRST, LAST = float("inf"), -1
+FIRST = float("inf")
+DBT, DBT_WEIGHT = "dbt", 2**24
+"""Importing dbt takes about as long as reading this many zipped bytes."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,7 @@ class Build:
         return [d for d in self.drafts if not d.problems and d.work.action != "verify"]
 
     def verify_and_extract(self) -> None:
-        steps = [step for draft in self.drafts for step in self._reading_steps(draft)]
-        if len(self.changing) == 1:
-            # The lightest unit: the first worker to run out of filings starts dbt meanwhile.
-            unit = Unit("dbt", units.preload, None, LAST)
-            steps.append(Step(self.changing[0], unit, lambda _: None))
-        self._run("extract", steps)
+        self._run("extract", (step for d in self.drafts for step in self._reading_steps(d)))
 
     def settle(self, *, accept_edition: bool) -> None:
         for draft in self.changing:
@@ -85,6 +82,9 @@ class Build:
         # With nothing to read, the guards can speak first, and a refused edition costs no rewrite.
         if work.units:
             yield from self._rewriting_steps(draft)
+        if work.action != "verify":
+            # One worker starts dbt while the others read, and is the one that later validates.
+            yield Step(draft, Unit("dbt", units.preload, None, DBT_WEIGHT, DBT), lambda _: None)
 
     def _rewriting_steps(self, draft: Draft) -> Iterable[Step]:
         quarter = draft.work.quarter
@@ -109,7 +109,7 @@ class Build:
         draft.manifest = Manifest(filings=draft.filings).write(home, f"{FILES}/{work.quarter}")
         parts = tuple(draft.parts.values())
         spec = units.ValidateSpec(home, work.quarter, draft.manifest, parts, work.keep_raw)
-        unit = Unit(work.quarter, units.validate, spec, work.archive.bytes)
+        unit = Unit(work.quarter, units.validate, spec, work.archive.bytes, DBT)
         return Step(draft, unit, partial(_accept_validation, draft))
 
     def _run(self, stage: str, steps: Iterable[Step]) -> None:

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from relay_ray.eqr.results import QuarterSummary, SellerChange
 from relay_ray.storage import Snapshots, Store, fresh_name
 from relay_ray.storage.snapshots import parse_versioned
+from relay_ray.version import VERSION as RELEASE
 
 AREA = "eqr"
 VERSION = 1
@@ -101,6 +102,8 @@ class Manifest(Document):
 class Receipt(Document):
     """A finished unit. Until its quarter commits, this lets a later run skip the work."""
 
+    release: str = RELEASE
+    """An upgrade may mend whatever failed the quarter, so it reads the filings again."""
     rules: str
     keep_raw: bool
     filings: list[Filing]

@@ -8,7 +8,7 @@ import pytest
 
 from relay_ray.eqr import flow
 from relay_ray.eqr.synthetic import list_checksum, zip_of
-from relay_ray.errors import Code
+from relay_ray.errors import Code, RelayError
 from tests.eqr.support import FIRST_EDITION, SALES, edition, name, only_error
 
 
@@ -59,10 +59,11 @@ def test_an_archive_that_is_not_as_listed_commits_nothing(desk, listing, code):
     assert not desk.published.exists()
 
 
-def test_metadata_may_use_the_other_name_a_prefix_and_a_bom(built):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_metadata_may_use_the_other_name_a_prefix_and_a_bom(built, encoding):
     listed = relist(built, path="gs://synthetic/ferceqr-2024q1.zip")
     package = {"resources": [listed | {"hash": f"MD5:{listed['hash'].upper()}"}]}
-    (built.root / "sums.json").write_text(json.dumps(package), "utf-8-sig")
+    (built.root / "sums.json").write_text(json.dumps(package), encoding)
     (built.archives / "datapackage.json").write_text("not read")
     archive = (built.archives / "ferceqr-2024q1.zip").rename(built.archives / "CSV_2024_Q1.zip")
     plan = built.plan(archive=str(archive), checksums=str(built.root / "sums.json"))
@@ -169,6 +170,8 @@ def test_a_backfill_includes_its_last_quarter_and_status_shows_the_gap(built):
     result = built.call(flow.backfill, "2024q3", "2024Q4")
     assert [quarter.quarter for quarter in result.quarters] == ["2024q3", "2024q4"]
     assert result.snapshot == 2
+    with pytest.raises(RelayError, match="ends before it starts"):
+        built.call(flow.backfill, "2024q4", "2024q3")
     for now, stale in (("2025-06-01", False), ("2025-06-10", True)):
         built.settings["now"] = now
         [status] = [s for s in flow.status(built.context) if s.dataset == "transactions"]

@@ -17,6 +17,7 @@ from relay_ray.storage import Store, hold_lock
 from tests.eqr.support import FIRST_EDITION, SALES, edition, filing, identities, name, only_error
 
 REFILED = edition(filing(1, 2), 2, 3, filing(4, 2), 5, 6)
+FAULTS = (OSError("a disk fails"), RelayError(Code.STORAGE_FAILED, "A bucket fails.", "", ""))
 
 
 def assert_described(desk):
@@ -100,9 +101,9 @@ def test_a_publish_that_stops_anywhere_is_finished_by_the_next_run(built, tmp_pa
     for allowed in range(elsewhere.added):
         desk, changes = built.copy(tmp_path / f"stopped-{allowed}"), iter(range(allowed))
 
-        def fail_at_last(changes=changes):
+        def fail_at_last(changes=changes, fault=FAULTS[allowed % 2]):
             if next(changes, None) is None:
-                raise OSError("synthetic fault")
+                raise fault
 
         with pytest.MonkeyPatch.context() as patch:
             watch_changes(patch, fail_at_last)

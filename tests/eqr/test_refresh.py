@@ -154,6 +154,9 @@ def test_an_interrupted_build_resumes_and_says_so(desk, first_build, monkeypatch
     (desk.home / "eqr/receipts/2024q1/damaged.json").write_text("{")
     assert flow.gc(desk.context, None, False)[0].files == 1
     assert desk.plan().quarters[0].resumed_filings == 4
+    with monkeypatch.context() as patch:
+        patch.setattr(planning, "VERSION", "a later release")
+        assert desk.plan().quarters[0].resumed_filings == 0
 
     result = desk.build()
     assert (result.quarters[0].filings_resumed, result.quarters[0].filings_parsed) == (4, 2)
