@@ -19,6 +19,7 @@ from typing import Any
 
 from mcp import Client, StdioServerParameters
 
+from benchmarks.archives import archive_of
 from benchmarks.figures import RELAY, Figure, command_seconds
 from relay_ray import Relay
 from relay_ray.eqr.quarters import FIRST, step
@@ -56,14 +57,6 @@ Timing = tuple[float, float, Any]
 """Seconds for the build, seconds for the query, and the query's rows."""
 
 
-def cached(folder: Path, make: Callable[[Path], Any]) -> Any:
-    done = folder / "done.json"
-    if not done.exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        done.write_text(json.dumps(make(folder)))
-    return json.loads(done.read_text())
-
-
 def make_full_home(filings: int, folder: Path) -> None:
     """Builds one quarter, and records it under every name with a real quarter's count of files."""
     archives, home = folder / "archives", Store(folder / "home")
@@ -93,7 +86,10 @@ def make_full_home(filings: int, folder: Path) -> None:
 
 def looks(work: Path, filings: int) -> Iterator[Figure]:
     folder = work / f"interfaces-home-{filings}"
-    cached(folder, partial(make_full_home, filings))
+    if not (folder / "done").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        make_full_home(filings, folder)
+        (folder / "done").touch()
     env = {**os.environ, "RELAY_HOME": str(folder / "home"), "RELAY_NOW": NOW.isoformat()}
     for line in LOOKS:
         took = median(command_seconds(RELAY, *line.split(), env=env) for _ in range(5))
@@ -154,14 +150,15 @@ def job_server(work: Path, env: dict[str, str]) -> Iterator[tuple[list[Any], dic
 
 
 def builds(work: Path, rows: int, filings: int) -> Iterator[Figure]:
-    zips, home = work / f"interfaces-archive-{rows}", work / "interfaces-build"
-    truth = cached(zips, lambda to: write_quarter(to, recipes("2024q1", rows, filings, seed=12)))
+    archive, home = archive_of(work, rows, filings), work / "interfaces-build"
+    zips, truth = archive.folder, archive.truth
     env = {**os.environ, "RELAY_EXECUTOR": "ray"}
 
     def figures(name: str, through: Callable[[], Timing]) -> Iterator[Figure]:
         shutil.rmtree(home, ignore_errors=True)
         build, query, answer = through()
         assert answer == [[truth["transactions"], truth["cents"]]], (name, answer)
+        archive.check(home)
         yield Figure(f"Build through {name}", build, "s", f"{rows:,} rows, start included")
         yield Figure(f"Query through {name}", query, "s", "a count and a sum of every row")
 
@@ -174,4 +171,4 @@ def builds(work: Path, rows: int, filings: int) -> Iterator[Figure]:
 
 def measure(work: Path, full: bool) -> Iterator[Figure]:
     yield from looks(work, 3600 if full else 100)
-    yield from builds(work, *((4_000_000, 360) if full else (200_000, 80)))
+    yield from builds(work, *((4_000_000, 360) if full else (400_000, 36)))

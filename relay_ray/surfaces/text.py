@@ -71,19 +71,24 @@ def _status(page: Page, status: Status) -> None:
     page.say(f"{status.home}{label} at {when(status.now)} UTC", "bold")
     page.say()
     page.table(
-        ("Dataset", "State", "Rows", "Through (UTC)", "Age", "Gaps", "Last run"),
+        ("Dataset", "State", "Rows", "Through (UTC)", "Age", "Gaps"),
         (
             (
                 *(f"{d.source}.{d.dataset}", freshness(d), d.rows, when(d.watermark)),
                 Figure(duration(d.staleness_hours * 3600) if d.staleness_hours else ""),
                 len(d.gaps),
-                f"{outcome(d.last_run)}, {when(d.last_run.started_at)}" if d.last_run else "never",
             )
             for d in status.datasets
         ),
     )
     held = [dataset for dataset in status.datasets if dataset.watermark]
-    if not held:
+    last = {dataset.source: dataset.last_run for dataset in status.datasets if dataset.last_run}
+    page.say()
+    page.table(
+        ("Source", "Last run", "Outcome", "Started (UTC)"),
+        ((name, run.run_id, outcome(run), when(run.started_at)) for name, run in last.items()),
+    )
+    if not (held or last):
         page.say("Nothing is here yet. Begin with `relay run`, or name another --home.", "dim")
     flows.gaps(
         page,

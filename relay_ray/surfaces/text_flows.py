@@ -158,11 +158,11 @@ def gaps(page: Page, found: Sequence[DatasetGap]) -> None:
 
 def grid_changes(page: Page, found: GridChanges) -> None:
     page.table(
-        ("Series", "Time (UTC)", "Was", "Now", "Known (UTC)", "Revision", "Feed"),
+        ("Series", "Time (UTC)", "Was", "Now", "Known (UTC)", "Feed"),
         (
             (
                 *(r.series_id, when(r.ts), _value(r.old_value), _value(r.new_value)),
-                *(when(r.known_at), r.revision, r.feed),
+                *(when(r.known_at), r.feed),
             )
             for r in found.restatements
         ),

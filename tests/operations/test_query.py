@@ -10,6 +10,7 @@ import pytest
 from relay_ray import Relay, RelayError
 from relay_ray.grid.standin import serve
 from relay_ray.operations.demo import RESTATED
+from relay_ray.storage import Store
 from tests.operations.homes import BETWEEN, NOW, SELLERS
 
 
@@ -211,3 +212,16 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
     rows, kilobytes = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
     assert rows == 10_000_000
     assert kilobytes < 500_000
+
+
+@pytest.mark.parametrize("store", ["s3", "gcs"], indirect=True)
+def test_a_home_in_a_bucket_answers_as_on_disk_and_no_other_object_can_be_read(odd, store):
+    local, home = Store(odd.settings.home), store / "home"
+    local.copy_many(((entry.path, entry.path) for entry in local.files()), home)
+    relay = Relay(home.root)
+    sql = "FROM mart_eqr_hourly_price, (SELECT count(*) FROM core_ferceqr__contracts) ORDER BY ALL"
+    assert relay.query(sql).rows == odd.query(sql).rows != []
+    written = relay.query("SELECT 1 AS n", output=store.url("a.csv")).output
+    assert store.read("a.csv") == b"n\n1\n"
+    assert "cannot open files" in refusal(relay, f"FROM '{written}', ferceqr__filings").message
+    assert relay.report().bytes == home.size("report.html")

@@ -1,5 +1,6 @@
 import io
 import sys
+from collections import Counter
 
 import pytest
 from rich.text import Text
@@ -47,6 +48,15 @@ def test_a_wide_answer_fits_the_terminal_and_names_what_it_left_out(relay, termi
     *table, note, _ = Text.from_ansi(out).plain.splitlines()
     assert max(map(len, table)) <= 60
     assert note.startswith("No room for 29 columns: seller_company_name")
+
+
+def test_a_commands_own_table_wraps_and_loses_nothing(relay, terminal, capsys, monkeypatch):
+    status = relay.status()
+    narrow = Text.from_ansi(shown(status, capsys)).plain.splitlines()[2:]
+    monkeypatch.setenv("TTY_COMPATIBLE", "0")
+    whole = shown(status, capsys).splitlines()[2:]
+    assert max(map(len, narrow)) <= 60 < max(map(len, whole))
+    assert Counter(filter(str.isalnum, str(narrow))) == Counter(filter(str.isalnum, str(whole)))
 
 
 def test_nothing_is_cut_in_a_pipe(capsys):
