@@ -18,7 +18,10 @@ from relay_ray.settings import Settings
 def _connect(address: str) -> None:
     # The listener prints each lost worker on stdout, whatever `log_to_driver` says. Under
     # `uv run`, the hook would upload the current folder and start each worker through uv.
-    with patch("ray._private.worker.listen_error_messages", lambda *_: None):
+    with (
+        patch("ray._private.worker.listen_error_messages", lambda *_: None),
+        patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+    ):
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR, _skip_env_hook=True)
 
 

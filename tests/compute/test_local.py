@@ -6,14 +6,14 @@ import signal
 import subprocess
 import sys
 import textwrap
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 import ray  # noqa: F401 (makes its copy of psutil importable)
 
 from relay_ray.compute import local
 from relay_ray.settings import Settings
-from tests.storage.servers import free_port, wait_until
+from tests.storage.servers import free_port, require, wait_until
 
 psutil = pytest.importorskip("psutil")
 
@@ -34,17 +34,22 @@ def run(function):
 """
 
 
-def start(program, **variables):
+@contextmanager
+def start(program, launcher=(), **variables):
     """Runs with Ray's own defaults, as a user's program does."""
     environment = {name: v for name, v in os.environ.items() if not name.startswith("RAY_")}
-    return subprocess.Popen(
-        [sys.executable, "-c", PREAMBLE + textwrap.dedent(program)],
-        env={**environment, **variables},
+    with subprocess.Popen(
+        [*launcher, sys.executable, "-c", PREAMBLE + textwrap.dedent(program)],
+        env={**environment, "RELAY_CAPACITY_TIMEOUT": "120", **variables},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-    )
+    ) as driver:
+        try:
+            yield driver
+        finally:
+            driver.kill()
 
 
 def is_gone(process):
@@ -123,6 +128,13 @@ def test_it_starts_late_and_in_silence_from_any_thread_and_more_than_once(tmp_pa
     assert driver.returncode == 0
 
 
+def test_under_uv_run_workers_are_not_started_through_uv():
+    launcher = [require("uv"), "run", "--no-project", "--offline", "--python", sys.executable]
+    with start("print(run(lambda *_: sys.prefix))", launcher) as driver:
+        output, log = driver.communicate()
+    assert output == f"{[sys.prefix]}\n", log
+
+
 def test_a_program_that_already_runs_ray_keeps_it():
     program = """
         import ray
@@ -131,7 +143,8 @@ def test_a_program_that_already_runs_ray_keeps_it():
         assert run(lambda *_: ray.get_runtime_context().get_node_id()) == [node]
         assert ray.get(ray.remote(lambda: "still here").remote()) == "still here"
     """
-    with start(program, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0") as driver:
+    plain = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+    with start(program, **plain) as driver:
         _, log = driver.communicate()
     assert driver.returncode == 0, log
 
