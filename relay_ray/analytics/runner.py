@@ -21,8 +21,8 @@ from relay_ray.grid.state import GridState
 from relay_ray.results import Check
 from relay_ray.storage import Lock, Snapshot
 
-SMALL_ROWS = 3_000_000
-BUILD_ROWS = 1_000_000
+SMALL_ROWS = 12_000_000
+BUILD_ROWS = 3_000_000
 """A dbt run takes about as long as scanning this many transactions."""
 
 
