@@ -17,18 +17,22 @@ class Kind:
 
 _CODE = "nullif(nullif(upper(text), 'N/A'), 'NA')"
 
-# DuckDB's own cast would also accept "nan", "inf" and "1_000".
+# DuckDB's own cast would also accept "nan", "inf" and "1_000". U+2212 is the minus sign.
 _NUMBER = r"""
     CASE WHEN regexp_full_match(
-        regexp_replace(text, '^\((.*)\)$', '-\1'),
+        regexp_replace(text, '^\((.*)\)$|^\x{2212}', '-\1'),
         '[-+]?\$?((\d+|[1-9]\d{0,2}(,\d{3})+)\.?\d*|\.\d+)([eE][-+]?\d+)?'
-    ) THEN nullif(nullif(try_cast(translate(text, '(,$)', '-') AS DOUBLE), 'inf'), '-inf') END"""
+    ) THEN nullif(nullif(
+        try_cast(translate(text, chr(8722) || '(,$)', '--') AS DOUBLE), 'inf'
+    ), '-inf') END"""
 
-# strptime takes short fields, so "2024111" and "1/2/24" have to be kept from it.
+# strptime takes short fields, so "2024111" and "1/2/24" have to be kept from it. A spreadsheet
+# takes FERC's spelling for a number, and may add separators or decimals to it.
 _TIME = r"""
     CASE
         WHEN regexp_full_match(text, '\d{12}') THEN try_strptime(text, '%Y%m%d%H%M')
-        WHEN regexp_full_match(text, '\d{8}') THEN try_strptime(text, '%Y%m%d')
+        WHEN regexp_full_match(text, '(\d{8}|\d{12}|\d\d(,\d{3}){2}|\d{3}(,\d{3}){3})(\.0+)?')
+            THEN try_strptime(rpad(regexp_replace(text, ',|\..*', '', 'g'), 12, '0'), '%Y%m%d%H%M')
         WHEN regexp_full_match(text, '\d{14}') THEN try_strptime(text, '%Y%m%d%H%M%S')
         WHEN regexp_full_match(text, '\d{4}[-/]\d\d?[-/]\d\d?([ T]\d\d?:\d\d(:\d\d(\.0+)?)?)?')
             THEN try_cast(text AS TIMESTAMP)

@@ -14,7 +14,7 @@ REAL = Path(__file__).parents[4] / "shared/real/ferceqr/raw_2026q2_contracts_3ro
 
 
 def values(read, header, texts, column=None):
-    found = read(sales(*({header: text} for text in texts)))
+    found = read(sales(*({header: text} for text in texts), encoding="utf-8"))
     return found.column(column or header), found
 
 
@@ -51,6 +51,8 @@ NUMBERS = {
     "1,234,567.5": 1234567.5,
     "$1,000": 1000,
     "-$2": -2,
+    "\N{MINUS SIGN}2.5": -2.5,
+    "\N{NO-BREAK SPACE}7\t": 7,
     "(12.5)": -12.5,
     "($1,200.00)": -1200,
     "": None,
@@ -79,6 +81,8 @@ def test_times_as_spreadsheets_write_them(read):
     spellings = [
         "202401151305",
         "20240115130500",
+        "202401151305.0",
+        "202,401,151,305",
         "2024-01-15 13:05",
         "2024-01-15T13:05:00",
         "2024/1/15 13:05",
@@ -91,7 +95,7 @@ def test_times_as_spreadsheets_write_them(read):
 
 
 def test_far_dates_are_kept(read):
-    cleaned, _ = values(read, "trade_date", ["00010101", "29150101", "99991231"])
+    cleaned, _ = values(read, "trade_date", ["00010101", "29,150,101.00", "99991231"])
     assert cleaned == [date(1, 1, 1), date(2915, 1, 1), date(9999, 12, 31)]
 
 
