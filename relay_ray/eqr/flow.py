@@ -15,7 +15,7 @@ from relay_ray.eqr.results import (
     QuarterlyRun,
 )
 from relay_ray.eqr.run import run_quarterly
-from relay_ray.eqr.state import AREA, Changes, Quarter, history
+from relay_ray.eqr.state import AREA, DOWNLOADS, FILES, RECEIPTS, Changes, Quarter, history
 from relay_ray.eqr.survey import is_online
 from relay_ray.eqr.tables import CORE, RULES
 from relay_ray.errors import Code, RelayError
@@ -147,7 +147,9 @@ def gc(context: Context, keep_since: datetime | None, dry_run: bool) -> list[Gar
     home, snapshots = context.home, history(context.home)
     with hold_lock(home, AREA, context.notice) as lock:
         expired, kept = snapshots.split(keep_since)
-        referenced = {entry.path for entry in home.files(f"{AREA}/snapshots")}
+        # People keep archives in a folder named data/eqr, so only our own subfolders are swept.
+        ours = (f"{FILES}/", f"{RECEIPTS}/", f"{DOWNLOADS}/")
+        referenced = {entry.path for entry in home.files(AREA) if not entry.path.startswith(ours)}
         for number in kept:
             for quarter in snapshots.read(number).state.quarters.values():
                 referenced |= quarter.paths()

@@ -186,6 +186,7 @@ def test_gc_removes_history_only_when_told_how_much_to_keep(built):
     built.build(REFILED)
     context, count = built.context, f"SELECT count(*), sum(price) FROM {SALES}"
     context.home.write("eqr/files/2024q1/orphan/a.parquet", b"12345")
+    context.home.write("eqr/CSV_2024_Q1.zip", b"someone's own")
     before = identities(built.home / "eqr")
     [garbage] = flow.gc(context, None, dry_run=True)
     assert (garbage.files, garbage.bytes, garbage.snapshots) == (1, 5, 0)
@@ -199,6 +200,7 @@ def test_gc_removes_history_only_when_told_how_much_to_keep(built):
         built.query(count, as_of=may)
     assert built.query(count) == [(18, 540)]
     assert flow.changes(context).total == 2
+    assert context.home.exists("eqr/CSV_2024_Q1.zip")
     assert_described(built)
 
 
