@@ -43,6 +43,10 @@ class Answer(Result):
             raise RelayError(Code.QUERY_FAILED, message, "query", "Cast it to VARCHAR.") from None
         return [[_plain(value) for value in row] for row in zip(*columns, strict=True)]
 
+    def model_dump_json(self, **options: Any) -> str:
+        self.rows  # noqa: B018 (an error raised while Pydantic serialises would lose its code)
+        return super().model_dump_json(**options)
+
     def to_arrow(self) -> "pa.Table":
         if self._table is None:
             message, hint = "The rows were written to this file.", "Read it, or leave out `output`."

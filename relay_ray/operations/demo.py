@@ -14,8 +14,9 @@ from relay_ray.eqr.synthetic import recipes, write_quarter
 from relay_ray.grid import flow as grid
 from relay_ray.grid.standin import StandIn, serve
 from relay_ray.operations import work
-from relay_ray.operations.query import Query, answer
+from relay_ray.operations.query import answer
 from relay_ray.operations.results import Demo, Record, Report, RunSummary
+from relay_ray.operations.sandbox import Query
 from relay_ray.operations.synthetic import claim_for_demo, clear_demo
 from relay_ray.settings import Settings
 from relay_ray.storage import hold_lock

@@ -1,12 +1,14 @@
-"""Where a command may write a file that the user names."""
+"""Where the files that a user names may lie."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from relay_ray.context import Context
 from relay_ray.errors import Code, RelayError
 from relay_ray.storage import Store
 
-HOME_FOLDERS = ("analytics", "eqr", "grid", "marts", "published", "runs")
+RECORD_FOLDERS = ("analytics", "eqr", "grid", "marts", "runs")
+HOME_FOLDERS = (*RECORD_FOLDERS, "published")
 
 
 def real_path(store: Store) -> Path:
@@ -19,7 +21,12 @@ def output_store(context: Context, output: str, *suffixes: str) -> Store:
     if not target.root.lower().endswith(suffixes):
         message = f"Its name does not end in {' or '.join(suffixes)}."
         raise RelayError(Code.CONFIG_INVALID, message, output, "Rename it.")
-    if any(real_path(context.home / name) in real_path(target).parents for name in HOME_FOLDERS):
-        message = "This is among the home's own files."
-        raise RelayError(Code.CONFIG_INVALID, message, output, "Write it elsewhere.")
+    refuse_within(context, output, HOME_FOLDERS)
     return target
+
+
+def refuse_within(context: Context, url: str, folders: Sequence[str]) -> None:
+    place = real_path(context.store(url))
+    if any(place.is_relative_to(real_path(context.home / name)) for name in folders):
+        message = "This is among the home's own files, where `gc` or a run may remove it."
+        raise RelayError(Code.CONFIG_INVALID, message, url, "Keep it elsewhere.")

@@ -84,8 +84,10 @@ def _stale(dataset: DatasetStatus) -> Problem:
 
 def gc(context: Context, keep_days: int | None, *, dry_run: bool) -> Sweep:
     since = None if keep_days is None else context.settings.clock() - timedelta(days=keep_days)
-    # Taking a lock would create a home at a mistyped path.
-    absent = context.home.is_local and not context.home.exists()
-    sweeps = () if absent else (eqr.gc, grid.gc, marts.gc, analytics.gc, runs.gc)
+    # In a folder that is not a home, every file of the user's own would count as unreferenced.
+    if not runs.stored_runs(context.home):
+        warning = f"Nothing has run in {context.home}, so nothing there is relay's to remove."
+        return Sweep(warnings=[warning], dry_run=dry_run, keep_since=since, areas=[])
+    sweeps = (eqr.gc, grid.gc, marts.gc, analytics.gc, runs.gc)
     areas = [area for sweep in sweeps for area in sweep(context, since, dry_run)]
     return Sweep(dry_run=dry_run, keep_since=since, areas=areas)

@@ -1,8 +1,7 @@
 """Read-only SQL over the home, answered in memory or streamed to a file."""
 
 import re
-from dataclasses import dataclass
-from datetime import datetime
+from functools import partial
 from pathlib import PurePosixPath
 
 from duckdb import DuckDBPyRelation
@@ -11,8 +10,8 @@ from duckdb.sqltypes import DuckDBPyType
 from relay_ray.context import Context
 from relay_ray.operations.answer import Answer
 from relay_ray.operations.outputs import output_store
-from relay_ray.operations.sandbox import Sandbox, sandbox
-from relay_ray.storage import sql_text
+from relay_ray.operations.sandbox import Query, Sandbox, in_sandbox
+from relay_ray.storage import Store, sql_text
 
 FORMATS = {".csv": "FORMAT csv, HEADER", ".parquet": "FORMAT parquet, COMPRESSION zstd"}
 FORMULA = r"\s*[=+\-@]|[\t\r]"
@@ -20,51 +19,50 @@ TIMES = {
     "timestamp with time zone": "replace(replace({}::VARCHAR, ' ', 'T'), '+00', 'Z')",
     "timestamp": "replace({}::VARCHAR, ' ', 'T')",
 }
-# Arrow carries these as bytes that only DuckDB can read.
-OPAQUE = ("variant", "bignum", "bit")
-
-
-@dataclass(frozen=True)
-class Query:
-    sql: str
-    as_of: datetime | None = None
-    limit: int | None = None
-    timeout: float | None = None
+# Arrow changes these, or carries them as bytes that only DuckDB can read.
+OPAQUE = ("variant", "bignum", "bit", "uhugeint", "time with time zone")
 
 
 def answer(context: Context, query: Query) -> Answer:
-    with sandbox(context, query.sql, query.as_of, query.timeout) as box:
-        relation = _relation(box, query.sql)
-        if query.limit is not None:
-            relation = relation.limit(query.limit + 1)
-        table = relation.to_arrow_table()
-        types = [str(kind) for kind in relation.types]
-    kept = table.slice(0, query.limit)
-    return Answer(
-        warnings=box.warnings,
-        columns=kept.column_names,
-        types=types,
-        row_count=len(kept),
-        truncated=len(table) > len(kept),
-    ).holding(kept)
+    return in_sandbox(context, query, partial(_fetch, query))
 
 
 def export(context: Context, query: Query, output: str) -> Answer:
     """The file appears whole or not at all."""
     target = output_store(context, output, *FORMATS)
-    suffix = PurePosixPath(target.root).suffix.lower()
-    with sandbox(context, query.sql, query.as_of, query.timeout) as box:
-        relation = _relation(box, query.sql)
-        columns, types = relation.columns, [str(kind) for kind in relation.types]
-        if query.limit is not None:
-            relation = relation.limit(query.limit)
-        (_for_spreadsheets(relation) if suffix == ".csv" else relation).create_view("__answer")
-        file = box.scratch / "answer"
-        copy = f"COPY __answer TO {sql_text(str(file))} ({FORMATS[suffix]})"
-        [(count,)] = box.db.execute(copy).fetchall()
-        target.put("", file)
+    return in_sandbox(context, query, partial(_write, query, target))
+
+
+def _fetch(query: Query, box: Sandbox) -> Answer:
+    relation = _relation(box, query.sql)
+    if query.limit is not None:
+        relation = relation.limit(query.limit + 1)
+    table = relation.to_arrow_table()
+    kept = table.slice(0, query.limit)
     return Answer(
-        warnings=box.warnings, columns=columns, types=types, row_count=count, output=target.root
+        warnings=box.warnings,
+        columns=kept.column_names,
+        types=[str(kind) for kind in relation.types],
+        row_count=len(kept),
+        truncated=len(table) > len(kept),
+    ).holding(kept)
+
+
+def _write(query: Query, target: Store, box: Sandbox) -> Answer:
+    suffix, file = PurePosixPath(target.root).suffix.lower(), box.scratch / "answer"
+    relation = _relation(box, query.sql)
+    if query.limit is not None:
+        relation = relation.limit(query.limit)
+    (_for_spreadsheets(relation) if suffix == ".csv" else relation).create_view("__answer")
+    copy = f"COPY __answer TO {sql_text(str(file))} ({FORMATS[suffix]})"
+    [(count,)] = box.db.execute(copy).fetchall()
+    target.put("", file)
+    return Answer(
+        warnings=box.warnings,
+        columns=relation.columns,
+        types=[str(kind) for kind in relation.types],
+        row_count=count,
+        output=target.root,
     )
 
 

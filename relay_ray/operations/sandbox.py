@@ -1,11 +1,11 @@
 """A DuckDB that can open the files of the tables that a query names, and nothing else."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 
@@ -17,12 +17,21 @@ from relay_ray.operations.tables import all_tables, views_named
 from relay_ray.results import TableInfo
 from relay_ray.storage import View, sql_text
 
+Value = TypeVar("Value")
 CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "allow_persistent_secrets": False,
     "python_enable_replacements": False,
 }
+
+
+@dataclass(frozen=True)
+class Query:
+    sql: str
+    as_of: datetime | None = None
+    limit: int | None = None
+    timeout: float | None = None
 
 
 @dataclass(frozen=True)
@@ -33,23 +42,37 @@ class Sandbox:
     warnings: list[str]
 
 
-@contextmanager
-def sandbox(
-    context: Context, sql: str, as_of: datetime | None, timeout: float | None = None
-) -> Iterator[Sandbox]:
+def in_sandbox(context: Context, query: Query, work: Callable[[Sandbox], Value]) -> Value:
+    """The work gets a thread of its own, because one that is inside DuckDB hears no Ctrl-C."""
     with (
         scratch_folder(context.settings.scratch) as scratch,
         duckdb.connect(config={**CONFIG, "temp_directory": str(scratch)}) as db,
-        _coded(sql, db.interrupt, timeout),
+        ThreadPoolExecutor(1) as thread,
     ):
-        db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-        views = views_named(context, tables_read(db, sql), as_of)
-        context.home.attach(db)
-        _seal(db, views)
-        # A mistyped home, or a flow that has not run, must not pass for an answer of zero.
-        then = " as of that time" if as_of else ""
-        empty = [f"{context.home} has no {v.name}{then}." for v in views if not v.files]
-        yield Sandbox(db, scratch, empty)
+        outcome = thread.submit(lambda: work(Sandbox(db, scratch, _prepare(db, context, query))))
+        try:
+            if wait([outcome], query.timeout).done:
+                return outcome.result()
+        except duckdb.Error as error:
+            raise _explained(query.sql, error) from None
+        finally:
+            # An interrupt between two statements is lost, so it is repeated.
+            while not outcome.done():
+                db.interrupt()
+                wait([outcome], 0.05)
+    message = f"It ran past its limit of {query.timeout:g} s."
+    hint = "Filter on year_quarter, a seller or a time, or use a mart."
+    raise RelayError(Code.LIMIT_EXCEEDED, message, "query", hint)
+
+
+def _prepare(db: duckdb.DuckDBPyConnection, context: Context, query: Query) -> list[str]:
+    """Returns warnings: a mistyped home must not pass for an answer of zero."""
+    db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+    views = views_named(context, tables_read(db, query.sql), query.as_of)
+    context.home.attach(db)
+    _seal(db, views)
+    then = " as of that time" if query.as_of else ""
+    return [f"{context.home} has no {view.name}{then}." for view in views if not view.files]
 
 
 def _seal(db: duckdb.DuckDBPyConnection, views: Sequence[View]) -> None:
@@ -67,40 +90,13 @@ def _outline(table: TableInfo) -> View:
     return View(table.name, f"SELECT {columns} WHERE error('Name {table.name} after FROM')")
 
 
-@contextmanager
-def _coded(sql: str, interrupt: Callable[[], None], timeout: float | None) -> Iterator[None]:
-    done, late = threading.Event(), threading.Event()
-
-    def watch() -> None:
-        # An interrupt between two statements is lost, so it is repeated.
-        while not done.wait(0.05 if late.is_set() else timeout):
-            late.set()
-            interrupt()
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        yield
-    except (duckdb.Error, OSError, RuntimeError) as error:
-        if late.is_set():
-            message = f"It ran past its limit of {timeout:g} s."
-            hint = "Filter on year_quarter, a seller or a time, or use a mart."
-            raise RelayError(Code.LIMIT_EXCEEDED, message, "query", hint) from None
-        raise _explained(sql, error) from None
-    finally:
-        done.set()
-        watcher.join()
-
-
-def _explained(sql: str, error: BaseException) -> BaseException:
-    if isinstance(error.__cause__, KeyboardInterrupt):
-        return error.__cause__
+def _explained(sql: str, error: duckdb.Error) -> Exception:
     if isinstance(error, duckdb.PermissionException):
         return refusal(sql, "A query cannot open files or URLs.", NAME_A_TABLE)
     if isinstance(error, duckdb.OutOfMemoryException):
         hint = "Filter or aggregate sooner, or give RELAY_SCRATCH a larger disk."
         return RelayError(Code.LIMIT_EXCEEDED, str(error).splitlines()[0], "query", hint)
-    if isinstance(error, duckdb.IOException) or not isinstance(error, duckdb.Error):
+    if isinstance(error, duckdb.IOException):
         return error
     hint = "`relay describe TABLE` lists a table's columns."
     return refusal(sql, str(error).partition("\n\nLINE ")[0], hint)

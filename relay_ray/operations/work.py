@@ -11,6 +11,7 @@ from relay_ray.eqr import flow as eqr
 from relay_ray.eqr.results import QuarterlyOptions
 from relay_ray.errors import Code, RelayError
 from relay_ray.grid import flow as grid
+from relay_ray.operations.outputs import RECORD_FOLDERS, refuse_within
 from relay_ray.operations.results import Changes, Flow, GridSource, Plan, Record, Source
 from relay_ray.operations.runs import flow_of, recorded
 from relay_ray.operations.times import Time, parse_time
@@ -22,13 +23,13 @@ FLAG_OF = {"quarters": "quarter", "exclude_filings": "exclude_filing"}
 
 
 def plan(context: Context, flow: Flow, options: QuarterlyOptions) -> Plan:
-    if _is_quarterly(flow, options):
+    if _is_quarterly(context, flow, options):
         return eqr.plan(context, options)
     return grid.plan(context) if flow == "hourly" else analytics.plan(context)
 
 
 def run(context: Context, flow: Flow, options: QuarterlyOptions = NO_OPTIONS) -> Record:
-    if _is_quarterly(flow, options):
+    if _is_quarterly(context, flow, options):
         return recorded(context, "run", flow, partial(eqr.run, context, options))
     work = grid.run if flow == "hourly" else analytics.run
     return recorded(context, "run", flow, partial(work, context))
@@ -45,7 +46,7 @@ def backfill(
     context: Context, source: Source, period: Period, options: QuarterlyOptions = NO_OPTIONS
 ) -> Record:
     work: Callable[[], Result]
-    if not _is_quarterly(source, options):
+    if not _is_quarterly(context, source, options):
         start, end = parse_time(period.start), parse_time(period.end)
         work = partial(grid.backfill, context, source, start, end, missing_only=period.missing_only)
     elif options.quarters:
@@ -57,7 +58,7 @@ def backfill(
 
 
 def reprocess(context: Context, source: Source, options: QuarterlyOptions) -> Record:
-    if _is_quarterly(source, options):
+    if _is_quarterly(context, source, options):
         return recorded(context, "reprocess", source, partial(eqr.reprocess, context, options))
     return recorded(context, "reprocess", source, partial(grid.reprocess, context, source))
 
@@ -75,9 +76,12 @@ def changes(context: Context, source: Source, since: datetime | None, limit: int
     return grid.changes(context, source, since, limit)
 
 
-def _is_quarterly(subject: str, options: QuarterlyOptions) -> bool:
-    """Refuses the quarterly flow's options elsewhere, where they would be ignored in silence."""
+def _is_quarterly(context: Context, subject: str, options: QuarterlyOptions) -> bool:
+    """Also checks the quarterly flow's options, which any other would ignore in silence."""
     if flow_of(subject) == "quarterly":
+        for url in (options.archive, options.checksums, options.publish_to):
+            if url and not url.lower().startswith(("http://", "https://")):
+                refuse_within(context, url, RECORD_FOLDERS)
         return True
     if given := options.model_dump(exclude_defaults=True):
         message = f"This is for the quarterly flow, not for {subject}."

@@ -86,6 +86,9 @@ class Relay:
         if unknown := settings.keys() - Settings.model_fields.keys():
             hint = f"Choose from {', '.join(Settings.model_fields)}."
             raise RelayError(Code.CONFIG_INVALID, "There is no such setting.", min(unknown), hint)
+        if home == "":
+            hint = "Name a folder. Was a shell variable unset?"
+            raise RelayError(Code.CONFIG_INVALID, "It is empty.", "home", hint)
         self._named_home = None if home is None else str(home)
         self._progress = progress or (lambda progress: None)
         self.settings = load_settings(home=self._named_home, now=optional_time(now), **settings)
@@ -182,7 +185,8 @@ class Relay:
         output: Annotated[Url | None, Location, about("A .csv or .parquet file to write.")] = None,
     ) -> Answer:
         """Runs read-only SQL over the tables that `describe` lists."""
-        from relay_ray.operations.query import Query, answer, export
+        from relay_ray.operations.query import answer, export
+        from relay_ray.operations.sandbox import Query
 
         context, query = self._context(), Query(sql, optional_time(as_of), limit, timeout)
         return answer(context, query) if output is None else export(context, query, str(output))

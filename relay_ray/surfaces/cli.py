@@ -1,6 +1,7 @@
 """The `relay` command. Its subcommands and their options follow from the methods of `Relay`."""
 
 import inspect
+import io
 import os
 import signal
 import sys
@@ -192,4 +193,7 @@ def execute(args: Sequence[str]) -> int:
 
 
 def main() -> None:
+    # A pipe on Windows, for one, cannot encode every name that was filed.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(execute(sys.argv[1:]))

@@ -57,6 +57,8 @@ def test_rows_agree_with_status_and_the_published_tree(relay, demo):
         ("1 / 0", "Infinity"),
         ("'nan'::DOUBLE", "NaN"),
         ("NULL", None),
+        ("~0::UHUGEINT", str(2**128 - 1)),
+        ("'01:00:00+02'::TIMETZ", "01:00:00+02"),
         ("'ab'::BLOB", "6162"),
         ("'101'::BIT", "101"),
         ("{'at': [DATE '2024-01-01']}", {"at": ["2024-01-01"]}),

@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import shutil
 import signal
@@ -16,6 +17,7 @@ from relay_ray.surfaces.cli import execute
 from relay_ray.surfaces.commands import COMMANDS
 from relay_ray.surfaces.text import show
 from tests.operations.homes import BETWEEN, NOW, write_archive
+from tests.storage.servers import wait_until
 
 RELAY = Path(sys.executable).with_name("relay")
 MANUAL = Path(__file__).parents[2] / "docs/commands.md"
@@ -146,6 +148,9 @@ def test_status_check_exits_1_when_stale(in_demo, cli):
         ("status --home ftp://x", "s3://"),
         ("plan hourly --workers 0", "RELAY_WORKERS"),
         ("plan quarterly", "--archive"),
+        ("status --home ''", "empty"),
+        ("run quarterly --archive data/eqr", "home's own files"),
+        ("run quarterly --archive zips --publish-to data/eqr/out", "home's own files"),
         ("run analytics --quarter 2024q1", "--quarter"),
         ("backfill caiso --start 2024-01-01", "--end"),
         ("backfill caiso --start 1/2/2024 --end 2024-02-01", "1/2/2024"),
@@ -235,6 +240,44 @@ def test_sigterm_stores_the_run_and_still_prints_one_document(cli, tmp_path):
         "interrupted",
     )
     assert cli("runs --json")["runs"][0]["seconds"] is not None
+
+
+def test_ctrl_c_stops_a_query_that_would_never_end(tmp_path):
+    # The sort spills, which shows that DuckDB is at work.
+    program = """
+from relay_ray.operations.sandbox import CONFIG
+from relay_ray.surfaces.cli import main
+CONFIG.update(memory_limit="100MB", threads=1)
+main()
+"""
+    sql = "SELECT hash(range) FROM range(1_000_000_000_000) ORDER BY 1"
+    command = [sys.executable, "-c", program, "query", sql, "--output", "a.csv", "--json"]
+    env = {**os.environ, "RELAY_SCRATCH": str(tmp_path)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=env) as process:
+        try:
+            wait_until(lambda: list(tmp_path.rglob("duckdb_temp*")), 60)
+            process.send_signal(signal.SIGINT)
+            result = json.loads(process.communicate(timeout=30)[0])
+        finally:
+            process.kill()
+    assert (process.returncode, result["errors"][0]["code"]) == (130, "interrupted")
+    assert not [*tmp_path.rglob("duckdb_temp*"), *tmp_path.glob("a.csv")]
+
+
+def test_a_time_that_python_cannot_hold_is_a_failed_query(cli):
+    result = cli("""query "SELECT 'infinity'::DATE" --json""", code=1)
+    assert result["errors"][0]["code"] == "query_failed"
+
+
+def test_text_that_a_pipe_cannot_encode_is_escaped():
+    env = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    assert b"\\xe9" in subprocess.check_output([RELAY, "query", "SELECT chr(233)"], env=env)
+
+
+def test_gc_leaves_a_folder_that_is_not_a_home_alone(cli, tmp_path):
+    Store("eqr").write("mine.zip", b"mine")
+    assert "Nothing has run" in cli("gc --home . --json")["warnings"][0]
+    assert [entry.path for entry in Store(tmp_path).files()] == ["eqr/mine.zip"]
 
 
 def test_a_reader_that_leaves_early_gets_no_traceback():

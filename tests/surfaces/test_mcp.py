@@ -126,6 +126,17 @@ def test_a_tool_returns_what_the_method_does(relay, demo, name, arguments):
     assert call(client_of(demo.home), name, **arguments) == expected
 
 
+def test_the_demo_and_every_kind_of_run_fit_their_schemas(demo):
+    async def session():
+        async with client_of() as client:
+            return {tool.name: tool.output_schema for tool in (await client.list_tools()).tools}
+
+    schemas, relay = asyncio.run(session()), Relay(demo.home)
+    jsonschema.validate(demo.model_dump(mode="json"), schemas["demo"])
+    for run in demo.runs:
+        jsonschema.validate(relay.runs(run.run_id).model_dump(mode="json"), schemas["run"])
+
+
 def test_an_agent_cannot_raise_the_caps_of_a_query():
     many = call(client_of(max_rows=2), "query", sql="FROM range(9)", limit=9)
     assert (many["rows"], many["truncated"]) == ([[0], [1]], True)
