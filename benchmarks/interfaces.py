@@ -85,11 +85,9 @@ def make_full_home(filings: int, folder: Path) -> None:
 
 
 def looks(work: Path, filings: int) -> Iterator[Figure]:
-    folder = work / f"interfaces-home-{filings}"
-    if not (folder / "done").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        make_full_home(filings, folder)
-        (folder / "done").touch()
+    # Never cached: a home that older code built would owe a rebuild, which is another plan.
+    shutil.rmtree(folder := work / "interfaces-home", ignore_errors=True)
+    make_full_home(filings, folder)
     env = {**os.environ, "RELAY_HOME": str(folder / "home"), "RELAY_NOW": NOW.isoformat()}
     for line in LOOKS:
         took = median(command_seconds(RELAY, *line.split(), env=env) for _ in range(5))
