@@ -79,12 +79,12 @@ def _apply(
     db: DuckDBPyConnection, values: pa.Array, kind: Kind
 ) -> tuple[pa.Array, NDArray[np.bool_]]:
     query = f"""
-        SELECT {kind.rule} AS typed, typed IS NULL AND text IS NOT NULL AS failed
+        SELECT {kind.rule} AS typed, text IS NOT NULL AS filled
         FROM (SELECT nullif(trim(replace(value, '\t', ' ')), '') AS text FROM filed)"""
     db.register("filed", pa.table({"value": values}))
-    result = db.sql(query).to_arrow_table()
+    result = db.execute(query).to_arrow_table()
     typed = result["typed"].combine_chunks().cast(ARROW_TYPES[kind.sql_type])
-    return typed, result["failed"].to_numpy()
+    return typed, result["filled"].to_numpy() & typed.is_null().to_numpy(zero_copy_only=False)
 
 
 @lru_cache(2**10)

@@ -44,7 +44,7 @@ def regular_ends(block: bytes, width: int) -> Offsets | None:
     # One pass finds the control characters and the quotes: the XOR swaps a quote with a space.
     marks = np.flatnonzero((data ^ 2) <= 32)
     kinds = data[marks]
-    ends, quotes, returns = (marks[kinds == kind] for kind in (NEWLINE, QUOTE, RETURN))
+    ends, quotes, returns = (marks.compress(kinds == kind) for kind in (NEWLINE, QUOTE, RETURN))
     if data[-1] != NEWLINE or (data[returns + 1] != NEWLINE).any():
         return None
     quotes_before = np.searchsorted(quotes, ends)

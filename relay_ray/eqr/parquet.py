@@ -76,7 +76,9 @@ class TableFile:
 
     def _open(self, sample: pa.Table) -> pq.ParquetWriter:
         steps = [field.name for field in self.schema if _moves_in_steps(sample[field.name])]
-        plain = [column.name for column in self.table.columns if column.kind is SERIAL]
+        serials = [column.name for column in self.table.columns if column.kind is SERIAL]
+        encodings = dict.fromkeys(steps, "DELTA_BINARY_PACKED")
+        encodings |= dict.fromkeys(serials, "DELTA_BYTE_ARRAY")
         return pq.ParquetWriter(
             self.path,
             self.schema,
@@ -84,10 +86,10 @@ class TableFile:
             compression="zstd",
             compression_level=3,
             dictionary_pagesize_limit=8 * ROW_GROUP,
-            use_dictionary=[name for name in self.schema.names if name not in steps + plain],
-            column_encoding=dict.fromkeys(steps, "DELTA_BINARY_PACKED"),
+            use_dictionary=[name for name in self.schema.names if name not in encodings],
+            column_encoding=encodings,
             write_statistics=[column.name for column in self.table.columns if column.indexed],
-            write_batch_size=2**14,
+            write_batch_size=ROW_GROUP,
             max_rows_per_page=ROW_GROUP,
         )
 
