@@ -82,7 +82,7 @@ def _apply(
         SELECT {kind.rule} AS typed, text IS NOT NULL AS filled
         FROM (SELECT nullif(trim(replace(value, '\t', ' ')), '') AS text FROM filed)"""
     db.register("filed", pa.table({"value": values}))
-    result = db.execute(query).to_arrow_table()
+    result = db.sql(query).to_arrow_table()
     typed = result["typed"].combine_chunks().cast(ARROW_TYPES[kind.sql_type])
     return typed, result["filled"].to_numpy() & typed.is_null().to_numpy(zero_copy_only=False)
 
