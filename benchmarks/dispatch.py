@@ -68,7 +68,7 @@ def simulated_rate(actors: int, count: int) -> float:
 def ask_and_release(actors: int) -> None:
     """They want more memory than any node has, so they stay pending, as before a scale-up."""
     fleet = Fleet(Settings(), [])
-    asked = [fleet.start(10**15) for _ in range(actors)]
+    asked = [fleet.start(10**13) for _ in range(actors)]
     for handle, _ in asked:
         fleet.kill(handle)
     wait([started for _, started in asked])

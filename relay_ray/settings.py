@@ -36,9 +36,10 @@ def _payer(value: str | None) -> str | None:
     return None if str(value).lower() in ("false", "no", "off", "0", "none") else value
 
 
-def _enough_memory(size: ByteSize) -> ByteSize:
-    if size < 10**8:
-        raise ValueError("give at least 100MB, with its unit, as in 4GB")
+def _plausible_memory(size: ByteSize) -> ByteSize:
+    """Near a petabyte Ray's count overflows, and the reservation then fits any node."""
+    if not 10**8 <= size <= 10**13:
+        raise ValueError("give between 100MB and 10TB, with its unit, as in 4GB")
     return size
 
 
@@ -66,7 +67,7 @@ class Settings(BaseSettings):
     """The Google Cloud project that pays for requests. On S3, `true` accepts the charges."""
 
     workers: PositiveInt | None = None
-    worker_memory: Annotated[ByteSize, AfterValidator(_enough_memory)] = ByteSize(2 * 10**9)
+    worker_memory: Annotated[ByteSize, AfterValidator(_plausible_memory)] = ByteSize(2 * 10**9)
     executor: Literal["auto", "ray", "inline"] = "auto"
     scratch: Path | None = None
     capacity_timeout: PositiveFloat = 900

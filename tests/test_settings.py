@@ -33,7 +33,12 @@ def test_an_env_file_in_another_encoding_is_named(encoding):
 
 @pytest.mark.parametrize(
     ("variable", "value"),
-    [("RELAY_WORKERS", "0"), ("RELAY_WORKER_MEMORY", "4"), ("RELAY_SOURCES", ",")],
+    [
+        ("RELAY_WORKERS", "0"),
+        ("RELAY_WORKER_MEMORY", "4"),
+        ("RELAY_WORKER_MEMORY", "1PB"),
+        ("RELAY_SOURCES", ","),
+    ],
 )
 def test_a_wrong_setting_is_named(monkeypatch, variable, value):
     monkeypatch.setenv(variable, value)

@@ -149,7 +149,7 @@ class TestOnRay:
 
     def test_it_fails_clearly_when_no_capacity_comes(self):
         with (
-            pool_of("ray", worker_memory=10**15, capacity_timeout=0.3) as pool,
+            pool_of("ray", worker_memory=10**13, capacity_timeout=0.3) as pool,
             pytest.raises(RelayError, match=r"worker_lost.*No worker started in 0\.3 s"),
         ):
             value_of(pool, echo)
