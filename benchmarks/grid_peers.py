@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 def dlt_pipeline(folder: Path) -> Any:
     os.environ.update(RUNTIME__DLTHUB_TELEMETRY="false", RUNTIME__LOG_LEVEL="ERROR")
-    import dlt
+    import dlt  # type: ignore[import-not-found]
 
     destination = dlt.destinations.duckdb(str(folder / "dlt.duckdb"))
     return dlt.pipeline("bench", str(folder), destination=destination, dataset_name="grid")
@@ -21,7 +21,7 @@ def dlt_pipeline(folder: Path) -> Any:
 
 def dlt_merge(pipeline: Any, file: Path) -> None:
     """scd2 of Arrow data needs a hash of each row. If the file has none, dlt's helper adds it."""
-    from dlt.sources.helpers.transform import add_row_hash_to_table
+    from dlt.sources.helpers.transform import add_row_hash_to_table  # type: ignore
 
     table = pq.read_table(file)
     if "row_hash" not in table.column_names:
@@ -33,7 +33,7 @@ def dlt_merge(pipeline: Any, file: Path) -> None:
 @contextmanager
 def gridstatus_caiso(body: bytes) -> Iterator[Any]:
     """A client whose every request is answered with `body`."""
-    import gridstatus
+    import gridstatus  # type: ignore[import-not-found]
 
     headers = {"Content-Disposition": "inline; filename=day.zip;"}
     reply = SimpleNamespace(status_code=200, content=body, headers=headers)

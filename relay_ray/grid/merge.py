@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from relay_ray.compute import Worker
@@ -49,8 +50,8 @@ def merge_partition(spec: MergeSpec, worker: Worker) -> Merged:
     slot, stored, incoming = spec.slot, _stored(spec), _incoming(spec)
     rows = pl.concat([stored.select(incoming.columns), incoming], rechunk=True)
     # The rules need few columns, so the others stay behind and are gathered by `row` at the end.
-    keyed = rows.select("value", "precedence", key=key(pl.col("ts"))).with_row_index("row")
-    ordered = keyed.sort("key", maintain_order=True)
+    order = _by_key(rows, slot)
+    ordered = rows.select("value", "precedence", key=key(pl.col("ts")))[order].hstack([order])
     arrived = pl.col("row") >= stored.height
     candidates = _not_superseded(ordered, arrived, spec.winners_only)
     revisions = _revisions(candidates, arrived)
@@ -66,6 +67,18 @@ def merge_partition(spec: MergeSpec, worker: Worker) -> Merged:
     new = added.filter(revision=0).height
     coverage = _coverage(revisions, DATASETS[slot.dataset].step)
     return Merged(partition, coverage, new, added.height - new, rows.height - candidates.height)
+
+
+def _by_key(rows: pl.DataFrame, slot: Slot) -> pl.Series:
+    """The row numbers in order of series and time, and otherwise as they stand.
+
+    Sorting plain integers that end in the row number is several times as fast as a stable sort.
+    """
+    step, bits = DATASETS[slot.dataset].step, rows.height.bit_length()
+    series = pl.col("series_id").to_physical().cast(pl.Int64)
+    place = series * ((slot.end - slot.start) // step) + (pl.col("ts") - slot.start) // step
+    packed = rows.select(place * 2**bits + pl.int_range(pl.len())).to_series().to_numpy()
+    return pl.Series("row", (np.sort(packed) & (2**bits - 1)).astype(np.uint32))
 
 
 def _in_slot(rows: pl.DataFrame, slot: Slot) -> pl.DataFrame:
