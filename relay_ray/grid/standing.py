@@ -87,6 +87,10 @@ class Standing:
         """Notes what the source has just answered for, and doubles the wait for what it lacked."""
         for name in filter(is_pattern, answered):
             swept = within(answered[name], 0, self.due)
+            if self.feeds[0].names_per_request is None and within(swept, self.due - 1):
+                # Such a feed gives every name, so a day that was posted early came whole too.
+                early = min(self.state.watermark or 0, self.due + DAY + HOUR)
+                swept = union(swept, [(self.due, early)])
             self.state.swept[name] = union(self.state.swept.get(name, ()), swept)
         holes = {name: self._holes(name, answered.get(name, ())) for name in self.scope}
         self.state.holes = {name: found for name, found in holes.items() if found}

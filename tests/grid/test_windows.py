@@ -40,6 +40,14 @@ def test_tomorrows_day_ahead_prices_are_owed_once_posted(served, now, end):
     assert window.end == at(end)
 
 
+def test_a_day_that_was_posted_early_is_no_gap_when_it_falls_due(served):
+    home = served("ercot")
+    home.stand_in.now = at("2026-03-18T18:10")
+    home.run()
+    status = home.status("spp_dam", now=at("2026-03-18T19:10"))
+    assert (status.watermark, status.gaps) == (at("2026-03-20T05"), [])
+
+
 def test_the_deep_lookback_is_reread_daily_and_catches_an_old_correction(served):
     home = served("caiso", history_days=16)
     home.run()
