@@ -26,6 +26,8 @@ _SETTINGS = {
     "async_insert": 0,
     "select_sequential_consistency": 1,  # a replica answers with what another was told
     "max_partitions_per_insert_block": 0,  # a backfill spans more than the default 100 months
+    # Contracts end on 9999-12-31, and an older server's dates stop at 2299.
+    "date_time_overflow_behavior": "saturate",
 }
 _COMMITTED = "snapshot <= (SELECT max(number) FROM relay_log WHERE name = 'observations')"
 _SCHEMA = (
