@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -43,9 +44,11 @@ def isolated(monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def shared_ray(scratch_home):
+def shared_ray(scratch_home, request):
     """One local Ray of two workers, which every later pool in this process uses."""
     from relay_ray.compute.session import ray_session
 
+    if shutil.which("minio"):
+        request.getfixturevalue("minio")  # workers inherit its address and keys as Ray starts
     with ray_session(Settings(workers=2)):
         yield
