@@ -22,7 +22,7 @@ ENVIRONMENT = {
     # An actor reserves one CPU. Arrow follows OMP_NUM_THREADS.
     **dict.fromkeys(THREADS, "1"),
     # Polars, Arrow and glibc keep freed memory for the next batch, which saves its page faults.
-    "_RJEM_MALLOC_CONF": "dirty_decay_ms:10000,muzzy_decay_ms:0",
+    "_RJEM_MALLOC_CONF": "dirty_decay_ms:60000,muzzy_decay_ms:0",
     "MIMALLOC_PURGE_DELAY": "10000",
     # glibc reads these as a process starts, so on a cluster the job or the image sets them.
     "MALLOC_TRIM_THRESHOLD_": "500000000",

@@ -16,7 +16,8 @@ from relay_ray.eqr.parquet import ROW_GROUP, TableFile
 from relay_ray.eqr.records import Block
 from relay_ray.eqr.tables import TRANSACTIONS, Column
 
-PARSE_BYTES = 2**24
+PARSE_BYTES = 28 * 2**20
+"""Under 32 MiB, above which glibc maps fresh pages for every batch."""
 GROUP_BYTES = 2**27
 
 
