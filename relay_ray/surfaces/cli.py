@@ -1,7 +1,6 @@
 """The `relay` command. Its subcommands and their options follow from the methods of `Relay`."""
 
 import inspect
-import io
 import os
 import signal
 import sys
@@ -190,10 +189,3 @@ def execute(args: Sequence[str]) -> int:
     if received:
         return 128 + received[0]
     return 2 if any(e.code == Code.CONFIG_INVALID for e in result.errors) else int(not result.ok)
-
-
-def main() -> None:
-    # A pipe on Windows, for one, cannot encode every name that was filed.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(execute(sys.argv[1:]))

@@ -113,7 +113,7 @@ def test_a_full_scratch_disk_is_a_clear_error_and_a_rerun_is_clean(editions, tmp
     on_small_disk = ["env", f"RELAY_SCRATCH={scratch}", *unshare]
     if subprocess.run([*on_small_disk, "true"], check=False).returncode:
         pytest.skip("no small disk can be mounted here")
-    relay = [sys.executable, "-c", "from relay_ray.surfaces.cli import main; main()"]
+    relay = [sys.executable, "-m", "relay_ray"]
     command = [*on_small_disk, *relay, "run", "quarterly", "--archive", archive, "--home", home]
     run = subprocess.run([*command, "--json"], stdout=subprocess.PIPE, check=False)
 

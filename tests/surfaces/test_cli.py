@@ -246,7 +246,7 @@ def test_ctrl_c_stops_a_query_that_would_never_end(tmp_path):
     # The sort spills, which shows that DuckDB is at work.
     program = """
 from relay_ray.operations.sandbox import CONFIG
-from relay_ray.surfaces.cli import main
+from relay_ray.__main__ import main
 CONFIG.update(memory_limit="100MB", threads=1)
 main()
 """
