@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.archives import Archive, archive_of
 from benchmarks.figures import RELAY, Figure, command_seconds
+from benchmarks.quarter import build
 from relay_ray import Relay
 from relay_ray.analytics.results import AnalyticsRun
 
@@ -15,29 +16,27 @@ TOTALS = "SELECT sum(trades)::BIGINT, round(sum(revenue) * 100)::BIGINT FROM mar
 
 
 def measure(work: Path, full: bool) -> Iterator[Figure]:
-    """The target is for a tenth of a quarter. On less, starting up is most of both commands."""
-    rows = 16_000_000 if full else 2_000_000
-    archive = archive_of(work, rows, 360)
-    with TemporaryDirectory(dir=work) as home:
-        quarterly = (RELAY, "run", "quarterly", "--home", home, "--archive", archive.folder)
-        analytics = (RELAY, "run", "analytics", "--home", home)
-        build = command_seconds(*quarterly)
-        first = command_seconds(*analytics, env={**os.environ, "RELAY_RUN_ID": "first"})
-        again = command_seconds(*analytics)
-        relay = Relay(home)
-        _check(relay, archive)
-        record = relay.runs("first")
+    """A tenth of a quarter and a whole one. On less, starting up is most of both commands."""
+    for rows, filings in [(16_000_000, 360), (160_000_000, 3600)] if full else [(2_000_000, 360)]:
+        with TemporaryDirectory(dir=work) as home:
+            yield from beside_build(archive_of(work, rows, filings), Path(home), full)
+
+
+def beside_build(archive: Archive, home: Path, full: bool) -> Iterator[Figure]:
+    built = build(archive, home).seconds
+    analytics = (RELAY, "run", "analytics", "--home", home)
+    first = command_seconds(*analytics, env={**os.environ, "RELAY_RUN_ID": "first"})
+    again = command_seconds(*analytics)
+    relay = Relay(home)
+    _check(relay, archive)
+    record = relay.runs("first")
     assert isinstance(record, AnalyticsRun)
-    yield Figure(
-        f"analytics over the build of {rows:,} transactions",
-        first / build,
-        "x",
-        f"analytics {first:.1f} s, build {build:.1f} s",
-        at_most=1 if full else None,
-    )
-    yield Figure("analytics with nothing changed", again, "s")
+    name = "Analytics on {transactions:,} rows".format(**archive.truth)
+    detail = f"{first:.1f} s against {built:.1f} s"
+    yield Figure(f"{name}, over the build", first / built, "x", detail, at_most=1 if full else None)
+    yield Figure(f"{name}, with nothing changed", again, "s")
     peak, limit = record.peak_worker_bytes / 1e9, relay.settings.worker_memory / 1e9
-    yield Figure("peak memory of an analytics worker", peak, "GB", at_most=limit)
+    yield Figure(f"{name}, a worker's peak memory", peak, "GB", at_most=limit)
 
 
 def _check(relay: Relay, archive: Archive) -> None:

@@ -18,14 +18,15 @@ from relay_ray.eqr.tables import TRANSACTIONS
 from relay_ray.operations.results import QuarterlyRecord
 
 PEERS: tuple[str, ...] = ()
+# getrusage would give the larger of the command's peak and that of the process that started it.
 RELAY_AND_ITS_PEAK = """
 import sys
-from relay_ray.compute.units import peak_rss
-from relay_ray.surfaces.cli import main
+from relay_ray.__main__ import main
 try:
     main()
 finally:
-    print(peak_rss(), file=sys.stderr)
+    status = open("/proc/self/status").read().split()
+    print(1024 * int(status[status.index("VmHWM:") + 1]), file=sys.stderr)
 """
 
 
