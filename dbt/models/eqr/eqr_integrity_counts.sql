@@ -6,8 +6,12 @@ with runs as (
     from {{ source('eqr', 'transactions_scan') }}
     group by filing_id, shift
     union all
-    select 'core_ferceqr__contracts', filing_id, 1, source_row, source_row
-    from {{ source('eqr', 'contracts') }}
+    select 'core_ferceqr__contracts', filing_id, count(*), min(source_row), max(source_row)
+    from (
+        select filing_id, source_row, source_row - row_number() over () as shift
+        from {{ source('eqr', 'contracts') }}
+    )
+    group by filing_id, shift
     union all
     select 'core_ferceqr__quarterly_identity', filing_id, 1, source_row, source_row
     from {{ source('eqr', 'identity') }}

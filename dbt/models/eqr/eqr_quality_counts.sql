@@ -69,9 +69,12 @@ from row_rules
 union all
 select subject || '_units_for_' || replace(lower(product_name), ' ', '_'), filing_id, null,
     if(
-        rate_units = 'FLAT RATE' or regexp_matches(rate_units, if(
-            product_name = 'CAPACITY', '^\$/[KM]W(-|$)', '^(\$|CENTS)/[KM]WH$'
-        )) or rate_units is null, 0, "rows"
+        -- A pattern that is not a constant is compiled again for each row.
+        rate_units = 'FLAT RATE' or if(
+            product_name = 'CAPACITY',
+            regexp_matches(rate_units, '^\$/[KM]W(-|$)'),
+            regexp_matches(rate_units, '^(\$|CENTS)/[KM]WH$')
+        ) or rate_units is null, 0, "rows"
     ),
     "rows"
 from scans

@@ -124,7 +124,9 @@ def _units(
 
 def _with_past(filing: Filing, was: Filing | None) -> Filing:
     """Adds the digests of the rows that the seller had in the editions before."""
-    past = {*was.earlier, *([was.crc] if was.is_live else [])} if was else set()
+    if not was:
+        return filing
+    past = {*was.earlier, *([was.crc] if was.is_live else [])}
     return replace(filing, earlier=sorted(past - {filing.crc}))
 
 

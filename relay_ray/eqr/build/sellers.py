@@ -70,6 +70,8 @@ def pair_editions(before: list[Filing], after: list[Filing], quarter: str) -> li
     pairs: list[Pair] = []
     old, new = sorted(before, key=lateness), {f.id: f for f in sorted(after, key=lateness)}
     for likeness in likenesses:
+        if not old:
+            break
         waiting, unpaired = defaultdict(list), []
         for filing in new.values():
             waiting[likeness(filing)].append(filing)

@@ -10,7 +10,7 @@ import pytest
 from relay_ray.demo.filings import csv_of
 from relay_ray.eqr.read import parquet
 from relay_ray.eqr.read.parquet import FILLED
-from relay_ray.eqr.schema.tables import INDEX_PUB
+from relay_ray.eqr.schema.tables import CONTRACTS, INDEX_PUB
 from relay_ray.errors import Code
 from tests.eqr.support import REPORTS, Desk, contact, edition, filing, identities, name, only_error
 
@@ -59,6 +59,19 @@ def test_a_fault_in_writing_stops_the_quarter(desk, monkeypatch, rule, fault):
 
     monkeypatch.setattr(parquet, "_scan", damage_then_scan)
     assert failed_rules(desk, desk.run(edition(1))).keys() == {rule}
+
+
+@pytest.mark.parametrize("numbers", [[1, 2, 2], [1, 2, 1], [3, 3, 3]])
+def test_a_contract_line_that_is_written_twice_stops_the_quarter(desk, monkeypatch, numbers):
+    write = parquet.TableFile.write
+
+    def renumber(file, rows):
+        is_ours = file.table is CONTRACTS
+        write(file, with_column(rows, "source_row", pa.array(numbers)) if is_ours else rows)
+
+    monkeypatch.setattr(parquet.TableFile, "write", renumber)
+    result = desk.run(filing(1, contracts=[{}] * 3))
+    assert failed_rules(desk, result).keys() == {"source_rows_unique"}
 
 
 def test_every_required_column_that_is_wholly_null_is_named(desk):
