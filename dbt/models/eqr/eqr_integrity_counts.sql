@@ -1,5 +1,5 @@
 -- Breaks, by filing, of the rules that only a fault of ours or a new format would explain.
-{{ config(materialized='view') }}
+{{ config(materialized='ephemeral') }}
 with runs as (
     select 'core_ferceqr__transactions' as table_name, filing_id,
         sum("rows") as "rows", min(first_row) as first_row, max(last_row) as last_row

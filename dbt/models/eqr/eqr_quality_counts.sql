@@ -1,5 +1,5 @@
 -- Breaks, by filing, of the rules that filers are meant to keep.
-{{ config(materialized='view') }}
+{{ config(materialized='ephemeral') }}
 {% set keys = 'filing_id, contract_service_agreement_id, product_name, rate_units' %}
 with sellers as (
     select filing_id, seller_company_id_ferc as seller, unknown_codes,
