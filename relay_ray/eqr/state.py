@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from operator import attrgetter
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, model_validator
 
@@ -44,12 +44,24 @@ FilingKey = tuple[str, int, int]
 
 
 class Compact:
-    """A dataclass with slots that pickles as its values, which is faster than by their names."""
+    """A dataclass with slots that is pickled and copied by its values, faster than by names."""
 
     __slots__: tuple[str, ...] = ()
+    _values: ClassVar[attrgetter[Any]]
+
+    def __init_subclass__(cls) -> None:
+        if cls.__slots__:  # A dataclass gains them as it is made a second time.
+            cls._values = attrgetter(*cls.__slots__)
 
     def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
-        return type(self), attrgetter(*self.__slots__)(self)
+        return type(self), self._values(self)
+
+    def changed(self, **fields: Any) -> Self:
+        """Returns a copy with these fields replaced."""
+        copy = type(self)(*self._values(self))
+        for name, value in fields.items():
+            setattr(copy, name, value)
+        return copy
 
 
 # A rebuild holds 200,000 filings on the driver, so these two are not Pydantic's larger objects.

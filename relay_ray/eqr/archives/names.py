@@ -13,6 +13,7 @@ from relay_ray.errors import Code, RelayError
 _COPY = r"(?:[ -]*\(\d+\)|[ -]+copy|[ -]\d{1,3})*"
 ZIP = re.compile(r"(?:\.zip)+(?:\.\d+)?$", re.IGNORECASE)
 ARCHIVE = re.compile(rf"(?:ferceqr|csv|xml)[-_](\d{{4}})[-_]?q([1-4]){_COPY}", re.IGNORECASE)
+QUARTER_IN_ID = re.compile(r"CSV_(\d{4})_Q([1-4])_", re.IGNORECASE)
 FILING = re.compile(rf"(CSV_\d{{4}}_Q[1-4]_\d+_\d+){_COPY}", re.IGNORECASE)
 
 NAMING = "Name archives like CSV_2024_Q1.zip or ferceqr-2024q1.zip, and filings as FERC does."
@@ -39,7 +40,7 @@ def single_filing_id(name: str) -> str | None:
 
 
 def quarter_in_id(filing_id: str) -> str | None:
-    match = re.match(r"CSV_(\d{4})_Q([1-4])_", filing_id, re.IGNORECASE)
+    match = QUARTER_IN_ID.match(filing_id)
     return f"{match[1]}q{match[2]}" if match else None
 
 

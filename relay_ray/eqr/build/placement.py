@@ -6,7 +6,7 @@ its old ones, a reader of the tree sees the seller once, whenever a publish stop
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from relay_ray.eqr.build.sellers import period_of, seller_id
 from relay_ray.eqr.companies import plain_name
@@ -97,7 +97,7 @@ def _assign_parts(
             part = unmoved.get(filing.key) or next((known[m] for m in marks if m in known), None)
             part = part or fresh.setdefault(rows[filing.key], last + len(fresh) + 1)
             known.setdefault(marks[0], part)
-        placed.append(replace(filing, part=part))
+        placed.append(filing.changed(part=part))
     taken = _parts_by_seller(placed, quarter)
     return Manifest(filings=placed, vacated={m: n for m, n in known.items() if m not in taken})
 

@@ -80,9 +80,9 @@ def _sift(
         filing.skipped = request.sieve.left_out(filing.seller, filing.seller_name)
         filing.files = {t: counts for t, counts in filing.files.items() if t not in filing.skipped}
         if filing.id in request.excluded:
-            passed_over.append(replace(filing, condition="excluded", files={}))
+            passed_over.append(filing.changed(condition="excluded", files={}))
         elif filing.skipped == TABLES:
-            passed_over.append(replace(filing, condition="skipped", warnings=[]))
+            passed_over.append(filing.changed(condition="skipped", warnings=[]))
         else:
             wanted.append(seller)
     return passed_over, wanted
@@ -104,22 +104,20 @@ def _units(
     request: QuarterRequest, copy: PudlCopy, sellers: list[SellerRows]
 ) -> Iterator[SizedUnit]:
     """Packs sellers in the order of their sales in the file, so that few row groups are shared."""
-
-    def weight(seller: SellerRows) -> int:
-        return ROW_WEIGHT * sum(counts.records for counts in seller.filing.files.values())
-
-    target = min(max(sum(map(weight, sellers)) // UNITS_A_QUARTER, LIGHTEST_UNIT), HEAVIEST_UNIT)
-    runs, room = list[list[SellerRows]](), -1
-    for seller in sorted(sellers, key=lambda s: min(s.groups.get(TRANSACTIONS.file) or [-1])):
-        if weight(seller) > room:
+    ordered = sorted(sellers, key=lambda s: min(s.groups.get(TRANSACTIONS.file) or [-1]))
+    weights = [ROW_WEIGHT * sum(c.records for c in s.filing.files.values()) for s in ordered]
+    target = min(max(sum(weights) // UNITS_A_QUARTER, LIGHTEST_UNIT), HEAVIEST_UNIT)
+    runs, sizes = list[list[SellerRows]](), list[int]()
+    for seller, weight in zip(ordered, weights, strict=True):
+        if not runs or sizes[-1] + weight > target:
             runs.append([])
-            room = target
+            sizes.append(0)
         runs[-1].append(seller)
-        room -= weight(seller)
-    for run in runs:
+        sizes[-1] += weight
+    for run, size in zip(runs, sizes, strict=True):
         name = f"{request.quarter}: {run[0].filing.id} and {len(run) - 1} more"
         spec = PudlSpec(request.home, request.quarter, copy, run, request.scope)
-        yield Unit(name, EXTRACT, spec, size := sum(map(weight, run))), size
+        yield Unit(name, EXTRACT, spec, size), size
 
 
 def _with_past(filing: Filing, was: Filing | None) -> Filing:
@@ -127,7 +125,7 @@ def _with_past(filing: Filing, was: Filing | None) -> Filing:
     if not was:
         return filing
     past = {*was.earlier, *([was.crc] if was.is_live else [])}
-    return replace(filing, earlier=sorted(past - {filing.crc}))
+    return filing.changed(earlier=sorted(past - {filing.crc}))
 
 
 def _check_downloads(request: QuarterRequest, edition: PudlEdition) -> None:

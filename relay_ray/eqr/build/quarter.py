@@ -203,7 +203,7 @@ def _resolve(work: QuarterWork, receipts: list[Receipt], accept_edition: bool) -
     request, quarter = work.request, work.quarter
     read = {filing.key: filing for receipt in receipts for filing in receipt.filings}
     read |= {filing.key: filing for filing in work.owed if filing.is_pudls}
-    today = work.kept + [replace(read[filing.key], origin=filing.origin) for filing in work.owed]
+    today = work.kept + [read[filing.key].changed(origin=filing.origin) for filing in work.owed]
     given = {single.copy.id for single in request.singles}
     if request.archive and (work.is_afresh or not request.is_same_edition):
         listed = [filing for filing in today if filing.origin == "archive"]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from relay_ray.eqr.archives.names import serials
 from relay_ray.eqr.build.sellers import Pair, group_by_seller, pair_editions, period_of
@@ -27,7 +27,7 @@ def resolve_refilings(
     quarter: str, before: Sequence[Filing], today: Sequence[Filing], excluded: Collection[str]
 ) -> Refilings:
     """Marks the superseded filings, and retains the departed ones that nothing fit replaces."""
-    filings = {filing.id: replace(filing, superseded_by=None) for filing in today}
+    filings = {filing.id: filing.changed(superseded_by=None) for filing in today}
     groups = group_by_seller((f for f in filings.values() if f.is_live), quarter)
     versions = {_standing(group).id: group for group in groups}
     live = [filing for filing in before if filing.is_live]
@@ -36,7 +36,7 @@ def resolve_refilings(
         if not was or was.key in present or was.id in excluded or _may_go(was, now, quarter):
             pairs.append((was, now))
             continue
-        filings[was.id] = retained = replace(was, origin="retained")
+        filings[was.id] = retained = was.changed(origin="retained")
         pairs.append((was, retained))
         if now and (now.id == was.id or period_of(now, quarter) == period_of(was, quarter)):
             versions[was.id] = versions.pop(now.id)

@@ -1,6 +1,6 @@
 """Works out what one quarter is owed. `plan` prints it, and `run` does it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from relay_ray.eqr.archives.archive import (
     Archive,
@@ -245,7 +245,7 @@ def _split_filings(
         if filing.status == "excluded":
             kept.append(filing)
         elif filing.key in known:
-            kept.append(replace(known[filing.key], origin=filing.origin))
+            kept.append(known[filing.key].changed(origin=filing.origin))
         else:
             owed.append(filing)
     return kept, owed
