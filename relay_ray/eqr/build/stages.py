@@ -1,14 +1,16 @@
 """Runs many quarters' builds side by side, so that each stage's units share one queue."""
 
 from collections import defaultdict
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
 from relay_ray.compute import Late, Pool, Unit, open_pool
 from relay_ray.context import Context, Progress
 from relay_ray.eqr.state import Receipt
-from relay_ray.storage import Store, in_parallel
+from relay_ray.storage import Store
+from relay_ray.storage.parallel import REQUESTS
 
 # Below this weight, one process finishes before Ray's workers would have caught up with it.
 SMALL_WEIGHT = 2**25
@@ -58,34 +60,50 @@ def run_stages[Built](
             return None
 
     reached = list({store.root: store for store in (context.home, *stores)}.values())
-    values: Mapping[str, list[Any] | None] = dict.fromkeys(builds)
-    with open_pool(context, small=weight < SMALL_WEIGHT, stores=reached) as pool:
-        while values:
-            yielded = in_parallel(lambda item: advance(*item), values.items())
-            stages = {q: stage for q, stage in zip(values, yielded, strict=True) if stage}
-            values = _run_stage(context, pool, stages, run) if stages else {}
+    with (
+        open_pool(context, small=weight < SMALL_WEIGHT, stores=reached) as pool,
+        ThreadPoolExecutor(REQUESTS) as threads,
+    ):
+
+        def go_on(quarter: str, values: list[Any] | None) -> Future[Stage | None]:
+            return threads.submit(advance, quarter, values)
+
+        coming = {quarter: go_on(quarter, None) for quarter in builds}
+        while stages := {
+            q: stage for q, next_one in coming.items() if (stage := next_one.result())
+        }:
+            coming = _run_stage(context, pool, stages, run, go_on)
     return run
 
 
 def _run_stage[Built](
-    context: Context, pool: Pool, stages: dict[str, Stage], run: StagesRun[Built]
-) -> dict[str, list[Any]]:
+    context: Context,
+    pool: Pool,
+    stages: dict[str, Stage],
+    run: StagesRun[Built],
+    go_on: Callable[[str, list[Any]], Future[Stage | None]],
+) -> dict[str, Future[Stage | None]]:
+    """Returns each quarter's next stage, which the driver works out while others' units run."""
     name = next(iter(stages.values())).name
     units = [(quarter, *unit) for quarter, stage in stages.items() for unit in stage.units]
     owed = {id(unit): (quarter, size) for quarter, unit, size in units}
     size = sum(size for _, size in owed.values())
     total, measure = (size, "bytes") if size else (len(units), "units")
-    values, done, rows = {}, 0, 0
+    values: dict[str, dict[int, Any]] = {quarter: {} for quarter in stages}
+    coming = {quarter: go_on(quarter, []) for quarter, stage in stages.items() if not stage.units}
+    done = rows = 0
     with context.stage(name):
         if units:
             context.report(Progress(name, done, total, measure))
         for outcome in pool.run(unit for _, unit, _ in units):
             quarter, weight = owed[id(outcome.unit)]
-            values[id(outcome.unit)] = value = outcome.value
+            values[quarter][id(outcome.unit)] = value = outcome.value
             run.seconds[quarter][outcome.unit.function.__name__] += outcome.seconds
             run.peak_worker_bytes = max(run.peak_worker_bytes, outcome.peak_rss)
             done += weight if size else 1
             if isinstance(value, Receipt):
                 rows += sum(c.rows for filing in value.filings for c in filing.files.values())
             context.report(Progress(name, done, total, measure, rows))
-    return {q: [values[id(unit)] for unit, _ in stage.units] for q, stage in stages.items()}
+            if len(values[quarter]) == len(own := stages[quarter].units):
+                coming[quarter] = go_on(quarter, [values[quarter][id(unit)] for unit, _ in own])
+    return {quarter: coming[quarter] for quarter in stages}
